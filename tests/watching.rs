@@ -264,6 +264,22 @@ fn a_rebuild_says_what_became_of_each_functions_figures() {
 }
 
 #[test]
+fn the_edited_functions_figures_show_before_the_other_archs_are_done() {
+    let source = "kernel void k() { __asm__ volatile(\"\" ::: \"v9\"); }";
+    let mut project = Project::with_kernel(source, "targets = ['gfx900', 'gfx906']");
+    project.script_compiler("case \"$*\" in *gfx906*) while test -e $HERE/hold; do sleep 0.02; done;; esac");
+    let watch = Watch::of(&project, project.command(&["watch", "-j2"]));
+    let count = |words: &str| project.notes("events").iter().filter(|line| line.contains(words)).count();
+    wait_until("the first build ends", || count("Build completed") == 1);
+    project.shell("touch ../hold; sed -i s/v9/v99/ k.cl");
+    wait_until("the figures show", || count("k/k: registers 10 -> 100, occupancy 10 -> 2 on gfx900") == 1);
+    assert_eq!(count("Build completed"), 1);
+    project.shell("rm ../hold");
+    wait_until("they show for both", || count("on gfx900, gfx906") == 1);
+    drop(watch);
+}
+
+#[test]
 fn the_grid_fits_a_small_terminal_which_is_restored_on_every_exit() {
     let targets = fs::read_to_string(crate::tools::repository().join("targets.toml")).unwrap();
     let targets = targets.split("cache-dir").next().unwrap();

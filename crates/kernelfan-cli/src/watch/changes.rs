@@ -24,6 +24,11 @@ struct FigureChange {
 }
 
 impl FunctionChange {
+    /// Its kernel and its name.
+    pub(super) fn subject(&self) -> (String, String) {
+        (self.kernel.clone(), self.function.clone())
+    }
+
     /// Whether the function now spills more, or has a lower occupancy.
     pub(super) fn is_worse(&self) -> bool {
         self.figures.iter().any(|change| match change.figure {
@@ -57,13 +62,20 @@ impl std::fmt::Display for FunctionChange {
 pub(super) struct LastFigures(HashMap<(String, String), Unit>);
 
 impl LastFigures {
-    /// Remembers these units, and returns how their functions changed. Changes for the worse come first.
-    pub(super) fn update(&mut self, units: &[Unit]) -> Vec<FunctionChange> {
-        let (mut earlier, mut changes) = (std::mem::take(&mut self.0), Vec::<FunctionChange>::new());
+    /// Remembers these units, in place of all earlier ones.
+    pub(super) fn remember(&mut self, units: &[Unit]) {
+        let mut earlier = std::mem::take(&mut self.0);
         for unit in units {
-            let key = (unit.kernel().to_owned(), unit.target().folder().to_owned());
-            let before = earlier.remove(&key);
-            let edited = before.as_ref().filter(|before| before.blake3() != unit.blake3());
+            let latest = unit.output().map(|_| unit.clone()).or_else(|| earlier.remove(&key(unit)));
+            self.0.extend(latest.map(|latest| (key(unit), latest)));
+        }
+    }
+
+    /// How the functions of these units have changed. Changes for the worse come first.
+    pub(super) fn changes_in(&self, units: &[Unit]) -> Vec<FunctionChange> {
+        let mut changes = Vec::<FunctionChange>::new();
+        for unit in units {
+            let edited = self.0.get(&key(unit)).filter(|before| before.blake3() != unit.blake3());
             for old in edited.iter().flat_map(|before| before.functions()) {
                 let Some(new) = unit.functions().iter().find(|new| new.symbol == old.symbol) else {
                     continue;
@@ -78,7 +90,7 @@ impl LastFigures {
                     }
                     None if figures.is_empty() => {}
                     None => changes.push(FunctionChange {
-                        kernel: key.0.clone(),
+                        kernel: unit.kernel().into(),
                         function: new.name.clone(),
                         figures,
                         archs: vec![arch],
@@ -86,11 +98,14 @@ impl LastFigures {
                     }),
                 }
             }
-            self.0.extend(unit.output().map(|_| unit.clone()).or(before).map(|latest| (key, latest)));
         }
         changes.sort_by_key(|change| !change.is_worse());
         changes
     }
+}
+
+fn key(unit: &Unit) -> (String, String) {
+    (unit.kernel().into(), unit.target().folder().into())
 }
 
 fn figure_changes(old: &Function, new: &Function) -> Vec<FigureChange> {

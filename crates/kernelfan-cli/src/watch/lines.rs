@@ -6,20 +6,26 @@ use std::sync::{Arc, Mutex};
 use kernelfan::{Event, Unit};
 use serde_json::{Value, json};
 
-use super::{Notice, View};
+use super::{FunctionChange, Notice, View};
 use crate::terminal::{self, DOUBTFUL, say};
 use crate::{conclusion, findings, workflow_commands};
 
 pub(super) struct Lines {
     wants_json: bool,
     is_quiet: bool,
-    /// The errors that this build has shown.
+    /// The errors and changes that this build has shown.
     shown: Mutex<HashSet<String>>,
 }
 
 impl Lines {
     pub(super) fn view(wants_json: bool, is_quiet: bool) -> Arc<dyn View> {
         Arc::new(Self { wants_json, is_quiet, shown: Mutex::default() })
+    }
+
+    fn tell(&self, change: &FunctionChange, shown: &mut HashSet<String>) {
+        if !self.is_quiet && shown.insert(change.to_string()) {
+            say!("  {change}");
+        }
     }
 
     fn print(&self, notice: Notice) {
@@ -41,6 +47,7 @@ impl Lines {
                 }
             }
             Notice::Build(_) => {}
+            Notice::Changed(change) => self.tell(change, &mut shown),
             Notice::Ended(report, changes) => {
                 let names_kernels = findings::has_several_kernels(report.units());
                 let (early, late): (Vec<_>, Vec<_>) = findings::collect(report.units())
@@ -50,7 +57,7 @@ impl Lines {
                 let mut affected: Vec<_> = early.iter().map(|error| error.affects(names_kernels)).collect();
                 affected.dedup();
                 affected.iter().for_each(|units| say!("Failed: {units}"));
-                changes.iter().filter(|_| !self.is_quiet).for_each(|change| say!("  {change}"));
+                changes.iter().for_each(|change| self.tell(change, &mut shown));
                 terminal::print(&conclusion::ending(report));
             }
             Notice::Error(error) => say!("{}", terminal::describe(error)),
@@ -79,7 +86,7 @@ fn as_json(notice: &Notice) -> Option<Value> {
         Notice::Build(Event::Finished(_, unit)) if is_worth_telling(unit) => {
             json!({ "event": "unit", "unit": unit })
         }
-        Notice::Build(_) => return None,
+        Notice::Build(_) | Notice::Changed(_) => return None,
         Notice::Ended(report, changes) => json!({
             "event": "finished", "succeeded": report.succeeded(), "failed": report.failed(),
             "skipped": report.skipped(), "summary": report.summary(), "warnings": report.warnings(), "changes": changes,

@@ -7,6 +7,7 @@ mod lines;
 mod screen;
 mod watcher;
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -29,6 +30,8 @@ const RETRY: Duration = Duration::from_millis(250);
 /// Something for a view to show.
 enum Notice<'a> {
     Build(&'a Event<'a>),
+    /// The first news of a function's figures, while other units may still be compiling.
+    Changed(&'a FunctionChange),
     Ended(&'a Report, &'a [FunctionChange]),
     /// No build could begin.
     Error(&'a anyhow::Error),
@@ -103,11 +106,17 @@ pub(crate) fn run(options: &GlobalOptions, args: &WatchArgs) -> Result<ExitStatu
         let entered =
             std::env::set_current_dir(&here).with_context(|| format!("cannot open {}", here.display()));
         let result = entered.and_then(|()| options.project(&args.build)).and_then(|build| {
+            let mut told = HashSet::new();
             Ok(session.run(&build, |event| {
                 match event {
                     Event::Reading(footprint) => watcher.follow(footprint),
                     _ => view.show(Notice::Build(&event)),
                 };
+                if let Event::Finished(_, unit) = event {
+                    let changes = figures.changes_in(std::slice::from_ref(unit));
+                    let untold = changes.iter().filter(|change| told.insert(change.subject()));
+                    untold.for_each(|change| view.show(Notice::Changed(change)));
+                }
             })?)
         });
         watcher.complete();
@@ -118,7 +127,8 @@ pub(crate) fn run(options: &GlobalOptions, args: &WatchArgs) -> Result<ExitStatu
                 if let Err(error) = runner::write_reports(options, &args.build, report) {
                     view.show(Notice::Note(&format!("{error:#}")));
                 }
-                view.show(Notice::Ended(report, &figures.update(report.units())));
+                view.show(Notice::Ended(report, &figures.changes_in(report.units())));
+                figures.remember(report.units());
                 if let Some(exec) = exec.as_mut().filter(|_| report.is_success()) {
                     // A command that moves or edits an output would otherwise start itself for ever.
                     let digests: Vec<_> = report.units().iter().map(Unit::blake3).collect();

@@ -134,11 +134,10 @@ impl View for ScreenHandle {
                 content.ending = Some(format!("Waiting for another build in {}\n", folder.display()));
             }
             Notice::Build(_) => {}
+            Notice::Changed(change) => content.changes.push(styled(change)),
             Notice::Ended(report, changes) => {
                 content.ending = Some(conclusion::ending(report));
-                let style = |is_worse| if is_worse { DOUBTFUL } else { anstyle::Style::new() };
-                content.changes =
-                    changes.iter().map(|change| format!("{}{change}", style(change.is_worse()))).collect();
+                content.changes = changes.iter().map(styled).collect();
                 content.output.clear();
             }
             Notice::Error(error) => {
@@ -207,4 +206,8 @@ fn folded(line: &str, width: usize) -> Vec<String> {
         is_style &= char != 'm';
     }
     lines
+}
+
+fn styled(change: &super::FunctionChange) -> String {
+    format!("{}{change}", if change.is_worse() { DOUBTFUL } else { anstyle::Style::new() })
 }
