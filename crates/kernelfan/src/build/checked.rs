@@ -9,6 +9,7 @@ use kernelfan_engine::{Engine, KnownFacts, Machine, Remote};
 
 use super::Build;
 use super::out_dir::OutDir;
+use super::snapshot::EarlyRead;
 use crate::model::{Compilers, from_root};
 use crate::plan::Plan;
 use crate::report::Folders;
@@ -21,6 +22,7 @@ pub(super) struct CheckedCall {
     pub(super) folders: Arc<Folders>,
     pub(super) plan: Plan,
     pub(super) remote: Remote,
+    pub(super) last_build: EarlyRead,
     /// Tests put in one that asks no compiler.
     pub(super) route_for: fn(&Toolchains, &RouteRequest) -> Result<Route, Problem>,
     pub(super) warning: Option<String>,
@@ -43,6 +45,7 @@ impl CheckedCall {
             .map_err(|fault| Error::new(fault).with_hint("raise the limit with `ulimit -n 1024`"))?;
         build.manifest.variables.check()?;
         let (began, folders) = (Instant::now(), build.folders()?);
+        let last_build = EarlyRead::start(folders.root.join(&folders.out_dir));
         // A generated file that no step writes any more is no source, and is about to be removed.
         let outputs = build.manifest.steps.iter().flat_map(|step| &step.outputs);
         let outputs = outputs.map(|output| from_root(&folders.root, output.value.as_ref())).collect();
@@ -61,7 +64,15 @@ impl CheckedCall {
             Plan::new(&build.manifest, &build.selection()?, &folders.root, ignored.collect(), &toolchains)?;
         drop(toolchains);
         let (remote, warning) = build.remote()?;
-        Ok(Self { began, folders: folders.into(), plan, remote, warning, route_for: Toolchains::route })
+        Ok(Self {
+            began,
+            folders: folders.into(),
+            plan,
+            remote,
+            last_build,
+            warning,
+            route_for: Toolchains::route,
+        })
     }
 
     pub(super) fn out_dir(&self) -> PathBuf {

@@ -14,7 +14,6 @@ use super::checked::CheckedCall;
 use super::footprint::Footprint;
 use super::generation;
 use super::groups::{self, UnitGroup};
-use super::out_dir::OutDir;
 use super::reason::Reason;
 use super::snapshot::{LastBuild, SavedCompile};
 use super::unusable::{Unusable, UnusableFiles};
@@ -58,8 +57,8 @@ pub(super) struct BuildState {
 
 impl BuildState {
     pub(super) fn new(checked: CheckedCall, build: &Build, machine: &Arc<Machine>) -> Result<Self> {
-        let (last_build, knowledge) = LastBuild::decode(&OutDir::read_snapshot(&checked.out_dir()));
-        let CheckedCall { began, folders, plan, remote, route_for, .. } = checked;
+        let CheckedCall { began, folders, plan, remote, last_build, route_for, .. } = checked;
+        let (last_build, knowledge) = last_build.finish();
         let engine = Arc::new(
             Engine::new(machine.clone(), folders.root.clone(), build.cache()?, knowledge).with_remote(remote),
         );

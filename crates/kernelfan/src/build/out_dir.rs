@@ -141,9 +141,9 @@ impl OutDir {
         &self.owner.name
     }
 
-    /// Needs no lock, since the snapshot is replaced whole.
-    pub(super) fn read_snapshot(folder: &Path) -> Vec<u8> {
-        fs::read(folder.join(STATE).join(SNAPSHOT)).unwrap_or_default()
+    /// Reading it needs no lock, since it is replaced whole.
+    pub(super) fn snapshot_path(folder: &Path) -> PathBuf {
+        folder.join(STATE).join(SNAPSHOT)
     }
 
     pub(super) fn write_snapshot(&self, bytes: &[u8]) -> io::Result<()> {

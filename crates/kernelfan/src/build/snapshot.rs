@@ -1,6 +1,8 @@
 //! What an out-dir remembers of its last builds: for each compile its inputs, its result and its outputs' stamps.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{Builder, JoinHandle};
 
 use kernelfan_engine::{Digest, Engine, Entry, Inputs, KnownFacts, Snapshot, Stamp};
 use rustc_hash::FxHashMap;
@@ -8,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bundling::SavedBundle;
 use super::history::Cost;
+use super::out_dir::OutDir;
 use super::step_job::SavedStep;
 use crate::report::CompileResult;
 
@@ -45,10 +48,33 @@ pub(super) struct LastBuild {
     by_file: FxHashMap<Arc<str>, (usize, Option<Stamp>)>,
 }
 
+/// A snapshot that is being decoded while the build is planned.
+pub(super) struct EarlyRead {
+    path: PathBuf,
+    stamp: Option<Stamp>,
+    thread: Option<JoinHandle<(LastBuild, KnownFacts)>>,
+}
+
+impl EarlyRead {
+    pub(super) fn start(out_dir: PathBuf) -> Self {
+        let path = OutDir::snapshot_path(&out_dir);
+        let (stamp, own_path) = (Stamp::of(&path), path.clone());
+        Self { path, stamp, thread: Builder::new().spawn(move || LastBuild::read(&own_path)).ok() }
+    }
+
+    /// Reads it again if another build has replaced it while this one waited for the out-dir.
+    pub(super) fn finish(self) -> (LastBuild, KnownFacts) {
+        let early = self.thread.and_then(|thread| thread.join().ok());
+        early.filter(|_| Stamp::of(&self.path) == self.stamp).unwrap_or_else(|| LastBuild::read(&self.path))
+    }
+}
+
 impl LastBuild {
-    pub(super) fn decode(bytes: &[u8]) -> (Self, KnownFacts) {
-        let Snapshot { knowledge, sets, header, entries } =
-            Snapshot::<SnapshotHeader, SavedCompile>::decode(FORMAT, bytes);
+    fn read(path: &Path) -> (Self, KnownFacts) {
+        let Snapshot { knowledge, sets, header, entries } = Snapshot::<SnapshotHeader, SavedCompile>::decode(
+            FORMAT,
+            &std::fs::read(path).unwrap_or_default(),
+        );
         let mut by_file = FxHashMap::with_capacity_and_hasher(entries.len(), Default::default());
         for (position, entry) in entries.iter().enumerate() {
             by_file
