@@ -24,6 +24,8 @@ template <class T> __global__ void k(T *v) {
     assert(atomicAdd(&count, 1));
     *v = at(v[5]) + __half2float(__float2half(v[6]));
 }
+// The runtime's headers instantiate these vectors' templates too.
+__global__ void vectors(float4 *x, int2 *y) { x[0] = x[1] * make_float4(1, 2, 3, 4); y[0] = make_int2(y[1].y, 2); }
 template __global__ void k<float>(float *);
 template __global__ void k<double>(double *);
 "#;
@@ -114,8 +116,9 @@ fn share_ptx_runs_cicc_once_for_equal_text_whatever_else_is_built() {
         "targets = ['sm_100', 'sm_103', 'sm_103a', 'sm_120']\nshare-ptx = true\n[[kernel]]\nsource = 'k.cu'",
         &[("k.cu", source)],
     );
-    let (run, counts) = build_counting(&project, &[], ["cicc", "ptxas"]);
-    assert_eq!(counts, [3, 4]);
+    let (run, counts) = build_counting(&project, &[], ["preprocess", "cicc", "ptxas"]);
+    // Besides each target's own text, that of sm_90 is compared.
+    assert_eq!(counts, [5, 3, 4]);
     for run in [run.exits(0), project.built().compiles(0)] {
         let shares = run.units().iter().map(|unit| strings(&unit["command"]).contains(&"-arch=compute_100"));
         assert_eq!(shares.collect::<Vec<_>>(), [false, true, false, false]);

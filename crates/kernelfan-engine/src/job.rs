@@ -171,6 +171,13 @@ pub enum Ending {
     Cancelled,
 }
 
+impl Ending {
+    /// Whether other commands for the same work would end no better.
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Cancelled | Self::TimedOut | Self::NotRun(_))
+    }
+}
+
 /// Where a result came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum JobOrigin {

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kernelfan_cache::{Digest, Key};
+use tokio::sync::OnceCell;
 
 use self::conclusion::Attempt;
 use crate::headers::Walk;
@@ -36,6 +37,8 @@ pub struct Task {
     rechecks: bool,
     usage: Mutex<Usage>,
     compiled: Mutex<Vec<(FileTime, Headers)>>,
+    /// Keeps the results of [`Task::run_shared`] for other tasks.
+    shared_runs: Mutex<Vec<Arc<OnceCell<Outcome>>>>,
 }
 
 impl Task {
@@ -54,6 +57,7 @@ impl Task {
             rechecks: false,
             usage: Mutex::default(),
             compiled: Mutex::default(),
+            shared_runs: Mutex::default(),
         }
     }
 
@@ -119,10 +123,12 @@ impl Task {
         self.remembered(self.key_of(job).await, self.run(job)).await
     }
 
-    /// Runs `job` and stores nothing. Tasks that ask for an equal job at the same time share one run.
+    /// Runs `job` and stores nothing. While this task lives, all that ask for an equal job share the one run.
     pub async fn run_shared(&self, job: &Job) -> Outcome {
         let key = Key::new("not stored").part(self.key_of(job).await).finish();
-        self.engine.cell(key).get_or_init(|| self.run(job)).await.clone()
+        let cell = self.engine.cell(key);
+        self.shared_runs.lock().unwrap().push(cell.clone());
+        cell.get_or_init(|| self.run(job)).await.clone()
     }
 
     /// Covers the job and its source's content.

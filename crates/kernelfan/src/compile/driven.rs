@@ -6,7 +6,9 @@ use kernelfan_engine::{Ending, Headers, Job, JobOrigin, Outcome, Placement, SCRA
 use super::Compile;
 use super::chain::{self, ChainedJob, Storing};
 use crate::inspect::info_lines;
-use crate::toolchain::{Bindings, DriverSplit, DriverStep, Stage, StepInput, Tracking, in_scratch};
+use crate::toolchain::{
+    Bindings, DriverSplit, DriverStep, DriverSteps, Stage, StepInput, Tracking, in_scratch,
+};
 
 impl Compile {
     /// `None` if the plain command has to run, because the steps are not understood or failed in an unexpected way.
@@ -14,38 +16,68 @@ impl Compile {
         self.run_steps(split, task, true).await
     }
 
-    async fn run_steps(&self, split: &DriverSplit, task: &Task, may_ignore_lines: bool) -> Option<Outcome> {
-        let (stage, source, output) = (&self.route.stages[0], &self.sources[0], self.output_name());
-        if self.route.ignores_depfile || stage.lists_libraries {
-            return None;
+    /// The step that preprocesses the source for a lone arch. `None` if the steps are not understood.
+    pub(super) async fn preprocess(&self, split: &DriverSplit, task: &Task) -> Option<Outcome> {
+        let listed = match self.list_steps(split, task).await {
+            Ok(listed) => listed,
+            Err(failure) => return failure.map(|failure| *failure),
+        };
+        let step = listed.steps.iter().find(|step| step.input == StepInput::Source)?;
+        Some(task.run_shared(&self.step_job(step, false).job).await)
+    }
+
+    /// The plain command, which writes into the scratch folder.
+    fn driver_command(&self) -> Vec<String> {
+        let output = in_scratch(&self.output_name());
+        Bindings { source: &self.sources[0], defines: &self.defines, output: &output, ..Bindings::default() }
+            .fill(&self.route.stages[0].commands[0])
+    }
+
+    /// What all steps have in common.
+    fn step_template(&self) -> Job {
+        Job { outputs: Vec::new(), ..self.job(&Stage::link(Vec::new()), "", &[], "") }
+    }
+
+    /// The error has an outcome if the driver could not answer, and none if its answer is not understood.
+    async fn list_steps(
+        &self,
+        split: &DriverSplit,
+        task: &Task,
+    ) -> Result<DriverSteps, Option<Box<Outcome>>> {
+        if self.route.ignores_depfile || self.route.stages[0].lists_libraries {
+            return Err(None);
         }
-        let path = in_scratch(&output);
-        let command = Bindings { source, defines: &self.defines, output: &path, ..Bindings::default() }
-            .fill(&stage.commands[0]);
-        let template = Job { outputs: Vec::new(), ..self.job(&Stage::link(Vec::new()), "", &[], "") };
         let question = Job {
             name: "list steps",
-            commands: vec![(split.question)(command.clone())],
+            commands: vec![(split.question)(self.driver_command())],
             keeps_paths: true,
             placement: Placement::Here,
-            ..template.clone()
+            ..self.step_template()
         };
-        let answer = task.run(&question).await;
-        let listed = answer.succeeded().then(|| (split.read)(&answer.log, source, &self.route)).flatten();
-        // The file that the command writes, which is not the unit's output if further commands follow.
-        let written = command.last()?.strip_prefix(&format!("{SCRATCH}/"))?;
-        let Some(listed) = listed.filter(|listed| {
-            listed.steps.last().is_some_and(|last| last.outputs.iter().any(|file| file.shared == written))
-        }) else {
-            debug_log!(
-                "the steps for {source} are not understood, so its plain command runs:\n{}",
-                answer.log
-            );
-            return (answer.ending == Ending::Cancelled).then_some(answer);
-        };
+        let (answer, source) = (task.run_shared(&question).await, &self.sources[0]);
+        answer.succeeded().then(|| (split.read)(&answer.log, source, &self.route)).flatten().ok_or_else(
+            || {
+                debug_log!(
+                    "the steps for {source} are not understood, so its plain command runs:\n{}",
+                    answer.log
+                );
+                (answer.ending.is_final() || matches!(answer.ending, Ending::Killed(_)))
+                    .then(|| answer.into())
+            },
+        )
+    }
 
+    async fn run_steps(&self, split: &DriverSplit, task: &Task, may_ignore_lines: bool) -> Option<Outcome> {
+        let (stage, output) = (&self.route.stages[0], self.output_name());
+        let listed = match self.list_steps(split, task).await {
+            Ok(listed) => listed,
+            Err(failure) => return failure.map(|failure| *failure),
+        };
+        // The file that the command writes, which is not the unit's output if further commands follow.
+        let written = self.driver_command().pop()?;
+        let written = written.strip_prefix(&format!("{SCRATCH}/"))?;
         let mut jobs: Vec<_> =
-            listed.steps.iter().map(|step| self.step_job(step, &template, may_ignore_lines)).collect();
+            listed.steps.iter().map(|step| self.step_job(step, may_ignore_lines)).collect();
         let last = jobs.last_mut()?;
         let position = last.provides.iter().position(|name| name == written)?;
         if stage.commands.len() > 1 {
@@ -102,7 +134,8 @@ impl Compile {
         (!matches!(outcome.ending, Ending::Failed | Ending::BadOutput(_))).then_some(outcome)
     }
 
-    fn step_job(&self, step: &DriverStep, template: &Job, may_ignore_lines: bool) -> ChainedJob {
+    fn step_job(&self, step: &DriverStep, may_ignore_lines: bool) -> ChainedJob {
+        let template = self.step_template();
         let headers = || self.headers(&self.sources[0], Tracking::Depfile);
         let job = Job {
             name: step.name,
@@ -115,7 +148,7 @@ impl Compile {
                 StepInput::Source => Some(headers()),
                 StepInput::Headers => Some(Headers { source: None, ..headers() }),
             },
-            ..template.clone()
+            ..template
         };
         ChainedJob {
             job,

@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use kernelfan_engine::{Ending, Files, Headers, Job, Outcome, SearchPath, Task};
+use kernelfan_engine::{Digest, Ending, Headers, Input, Inputs, Job, Key, Outcome, SearchPath, Task};
 use memchr::memmem;
 
 use super::leading_includes::LeadingIncludes;
@@ -15,15 +15,12 @@ use crate::toolchain::{BITCODE, PRECOMPILED, PrecompiledSplit, Stage, Tracking};
 impl Compile {
     /// `None` if the plain command has to run: to be sure of the result, or for its own messages.
     pub(super) async fn run_precompiled(&self, split: &PrecompiledSplit, task: &Task) -> Option<Outcome> {
-        let is_final = |outcome: &Outcome| {
-            matches!(outcome.ending, Ending::Cancelled | Ending::TimedOut | Ending::NotRun(_))
-        };
         let front = match self.run_front_end(split, self.may_precompile, task).await {
             // The plain command would give other bytes than the parts do.
             None if self.route.is_incremental() => self.run_front_end(split, false, task).await?,
             front => front?,
         };
-        if front.ending == Ending::Rejected || is_final(&front) {
+        if front.ending == Ending::Rejected || front.ending.is_final() {
             return Some(front);
         }
         // A doubt may be about a file that only the back end reads, as with `.incbin`.
@@ -46,7 +43,7 @@ impl Compile {
         );
         let back = task.run_remembered(&Job { given: vec![(BITCODE.into(), bitcode.clone())], ..back }).await;
         // The back end alone cannot point at the source.
-        (back.succeeded() && back.log.is_empty() || is_final(&back))
+        (back.succeeded() && back.log.is_empty() || back.ending.is_final())
             .then(|| Outcome { origin: back.origin, ..back.after(&front) })
     }
 
@@ -112,20 +109,29 @@ impl Compile {
         if !outcome.succeeded() || !outcome.is_reusable() || !outcome.log.is_empty() {
             return None;
         }
-        let (inputs, leading) = (outcome.inputs.clone(), leading.clone());
-        let is_sound = move |_: &Files| {
-            let names_a_guard = |text: Vec<u8>| {
-                leading.guards.iter().any(|guard| memmem::find(&text, guard.as_bytes()).is_some())
-            };
-            // A header of the project's may be meant to be read twice, and `-include` finds it sooner than `<…>` does.
-            inputs.iter().flat_map(|set| set.iter()).filter(|input| input.file_digest().is_some()).all(
-                |input| {
-                    !input.path.is_in_project()
-                        && (leading.guards.is_empty()
-                            || std::fs::read(&*input.path).is_ok_and(|text| !names_a_guard(text)))
-                },
-            )
-        };
-        task.compute(is_sound).await.then_some(outcome)
+        let read =
+            outcome.inputs.iter().flat_map(|set| set.iter()).filter(|input| input.file_digest().is_some());
+        let read: Vec<_> = read.cloned().collect();
+        // A header of the project's may be meant to be read twice, and `-include` finds it sooner than `<…>` does.
+        if read.iter().any(|input| input.path.is_in_project()) {
+            return None;
+        }
+        let key = Key::new("guards").list(outcome.inputs.iter().map(Inputs::digest)).list(&leading.guards);
+        let guards = leading.guards.clone();
+        let look = task.compute(move |_| without_guards(&read, &guards));
+        let is_sound = leading.guards.is_empty() || task.remembered(key.finish(), look).await.succeeded();
+        is_sound.then_some(outcome)
     }
+}
+
+/// Succeeds if none of the `headers` names one of the `guards`, which a precompiled header does not see.
+fn without_guards(headers: &[Input], guards: &[String]) -> Outcome {
+    let verdict = |header: &Input| match std::fs::read(&*header.path) {
+        Ok(text) if Some(Digest::of(&text)) == header.file_digest() => guards
+            .iter()
+            .any(|guard| memmem::find(&text, guard.as_bytes()).is_some())
+            .then_some(Ending::Rejected),
+        _ => Some(Ending::Failed),
+    };
+    Outcome::bare(headers.iter().find_map(verdict).unwrap_or(Ending::Succeeded))
 }

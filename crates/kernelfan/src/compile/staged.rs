@@ -23,14 +23,11 @@ static LIBRARIES: Mutex<Vec<(Digest, Arc<Definitions>)>> = Mutex::new(Vec::new()
 
 /// `None` if the plain command has to run: to be sure of the result, or to get messages that point at the source.
 pub(crate) async fn run(compile: &Compile, split: &BitcodeSplit, task: &Task) -> Option<Outcome> {
-    let is_final = |outcome: &Outcome| {
-        matches!(outcome.ending, Ending::Cancelled | Ending::TimedOut | Ending::NotRun(_))
-    };
     let front = Stage::compile(Tracking::Depfile, vec![split.front_end(task.files().epoch())]);
     let front = task
         .run(&compile.job(&Stage { name: "front end", ..front }, &compile.sources[0], &[], BITCODE))
         .await;
-    if front.ending == Ending::Rejected || is_final(&front) {
+    if front.ending == Ending::Rejected || front.ending.is_final() {
         return Some(front);
     }
     // A doubt may be about a file that only the back end reads, as with `.incbin`.
@@ -58,7 +55,7 @@ pub(crate) async fn run(compile: &Compile, split: &BitcodeSplit, task: &Task) ->
         .fallback
         .as_ref()
         .is_some_and(|fallback| back.ending == Ending::Rejected && fallback.is_called_for(&back.log));
-    (is_silent || falls_back || is_final(&back))
+    (is_silent || falls_back || back.ending.is_final())
         .then(|| Outcome { origin: back.origin, ..back.after(&front) })
 }
 

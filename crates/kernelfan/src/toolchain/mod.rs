@@ -19,7 +19,7 @@ pub(crate) use bundlers::{BundleKind, BundleMember, check_bundle};
 pub(crate) use discover::clang::as_clang;
 pub(crate) use discover::flags::{define as define_directive, header_paths};
 use discover::{clang, cuda_toolkit, programs, rocm};
-pub(crate) use driver_steps::{DriverSplit, DriverStep, StepInput};
+pub(crate) use driver_steps::{DriverSplit, DriverStep, DriverSteps, StepInput};
 pub(crate) use host_link::{HostTarget, Linking};
 use kernelfan_engine::os::SystemCommand;
 use kernelfan_engine::path::is_bare_name;

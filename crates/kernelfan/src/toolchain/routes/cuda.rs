@@ -87,7 +87,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     // A wrapper may set variables for nvcc's programs, which its list of steps would not show.
     let may_split = stages.len() == 1 && !toolchains.is_script(&toolkit.nvcc);
     Ok(Route {
-        ptx_bases: if options.shares_ptx && !is_object && !has_link && !has_lines {
+        ptx_bases: if options.shares_ptx && may_split && !is_object && !has_link && !has_lines {
             ptx_bases(&toolkit, request.arch())
         } else {
             Vec::new()

@@ -74,6 +74,8 @@ impl PrecompiledSplit {
             ..includes,
             "-emit-pch",
             "-fno-pch-timestamp",
+            // Otherwise every source instantiates the templates that these headers use, which is most of its time.
+            "-fpch-instantiate-templates",
             "-o",
             Word::Output,
             "-x",
