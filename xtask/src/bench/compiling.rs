@@ -1,4 +1,4 @@
-//! darktable's kernels for 22 devices: cold, after an edit, and after none.
+//! darktable's kernels: cold, and after an edit.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::Bench;
 use super::project::{Project, built, edge, text};
 use super::timing::{medians, seconds};
-use crate::programs::output;
 
 const HEADER: &str = "kernels/common.h";
 
@@ -21,8 +20,10 @@ pub(super) struct Corpus<'a> {
 }
 
 impl<'a> Corpus<'a> {
-    pub(super) fn new(bench: &'a Bench, clang: u32) -> Result<Self> {
-        let project = Project::darktable(bench, if bench.is_full { 1 } else { 12 })?;
+    pub(super) fn new(bench: &'a Bench, clang: u32, flags: &str) -> Result<Self> {
+        let project = Project::darktable(bench)?;
+        project
+            .prepend("targets.toml", &format!("flags = {:?}\n", Vec::from_iter(flags.split_whitespace())))?;
         let libraries = (clang > 19)
             .then(|| format!("device-libs = {:?}\n", bench.tools.join("rocm/lib/amdgcn/bitcode")));
         project.append(
@@ -68,23 +69,29 @@ impl<'a> Corpus<'a> {
             Ok([
                 seconds(&mut project.kernelfan("build"))?,
                 seconds(&mut project.ninja("tuned"))?,
-                seconds(&mut project.ninja("plain"))?,
+                if self.bench.is_full { seconds(&mut project.ninja("plain"))? } else { 0.0 },
             ])
         })?;
         self.check_bytes()?;
-        for (peer, theirs) in [("plain Ninja", plain), ("tuned Ninja", tuned)] {
-            self.bench.rows.race(&format!("cold, clang {}", self.clang), ours, peer, theirs);
+        let workload = format!("cold, clang {}", self.clang);
+        self.bench.rows.race(&workload, ours, "tuned Ninja", tuned);
+        if self.bench.is_full {
+            self.bench.rows.race(&workload, ours, "plain Ninja", plain);
         }
         Ok(())
     }
 
-    pub(super) fn edits(&self) -> Result<()> {
-        let project = &self.project;
+    pub(super) fn comment(&self) -> Result<()> {
         self.race_after("")?;
         let [ours, tuned] =
             medians(self.bench.runs, |round| self.race_after(&format!("// comment {round}\n")))?;
+        self.check_bytes()?;
         self.bench.rows.race("a comment in a header that most kernels include", ours, "tuned Ninja", tuned);
+        Ok(())
+    }
 
+    pub(super) fn one_arch(&self) -> Result<()> {
+        let project = &self.project;
         let added = |round| {
             format!(
                 "#if defined __gfx900__ && !defined ADDED{round}\n#define ADDED{round}\nkernel void added{round}() {{}}\n#endif\n"
@@ -101,25 +108,9 @@ impl<'a> Corpus<'a> {
         Ok(())
     }
 
-    pub(super) fn no_change(&self) -> Result<()> {
-        self.race_after("")?;
-        let [ours, tuned] = medians(101, |_| self.race_after(""))?;
-        self.bench.rows.race("nothing changed, darktable", ours, "tuned Ninja", tuned);
-        let (mut strace, build) = (self.project.program("strace"), self.project.kernelfan("build"));
-        output(
-            strace
-                .args(["-f", "-e", "trace=execve", "-o", "trace"])
-                .arg(build.get_program())
-                .args(build.get_args()),
-        )?;
-        let started = fs::read_to_string(self.project.path("trace"))?.matches("execve(").count() - 1;
-        self.bench.rows.fact("processes that it starts", &started.to_string());
-        Ok(())
-    }
-
     fn race_after(&self, addition: &str) -> Result<[f64; 2]> {
         self.project.append(HEADER, addition)?;
-        Ok([seconds(&mut self.project.kernelfan("build"))?, seconds(&mut self.project.ninja("tuned"))?])
+        self.project.race()
     }
 
     /// Every output of kernelfan's equals what Ninja got from the plain command.

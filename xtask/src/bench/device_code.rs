@@ -9,8 +9,8 @@ use super::timing::{medians, seconds};
 const NVIDIA: [&str; 8] = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_103", "sm_120"];
 
 pub(super) fn hip(bench: &Bench) -> Result<()> {
-    let (project, count) = (Project::new(bench)?, if bench.is_full { 20 } else { 10 });
-    let targets = &["gfx906", "gfx1030", "gfx90a", "gfx900"][..if bench.is_full { 4 } else { 2 }];
+    let (project, count) = (Project::new(bench)?, 20);
+    let targets = ["gfx906", "gfx1030", "gfx90a", "gfx900"];
     project.append("targets.toml", format!("targets = {targets:?}\n[[kernel]]\nsource = '*.hip'"))?;
     project.append(
         "shared.h",
@@ -30,8 +30,7 @@ pub(super) fn hip(bench: &Bench) -> Result<()> {
 pub(super) fn cuda(bench: &Bench) -> Result<()> {
     let project = Project::new(bench)?;
     project.copy_in("candle-kernels/src", "src")?;
-    let sources = &["src/indexing.cu", "src/sort.cu", "src/reduce.cu", "src/conv.cu"]
-        [..if bench.is_full { 4 } else { 2 }];
+    let sources = ["src/indexing.cu", "src/sort.cu", "src/reduce.cu"];
     let manifest = format!("targets = {NVIDIA:?}\n[[kernel]]\nsource = {sources:?}");
     project.append("targets.toml", &manifest)?;
     project.append("shared.toml", format!("share-ptx = true\nout-dir = 'shared'\n{manifest}"))?;

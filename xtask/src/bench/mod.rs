@@ -2,6 +2,7 @@
 
 mod compiling;
 mod device_code;
+mod incremental;
 mod objects;
 mod project;
 mod remote;
@@ -23,6 +24,8 @@ use rows::Rows;
 enum Workload {
     Cold,
     Edits,
+    Flags,
+    Incremental,
     Hip,
     Cuda,
     Objects,
@@ -36,7 +39,7 @@ enum Workload {
 pub(crate) struct Options {
     /// Only these
     workloads: Vec<Workload>,
-    /// Every workload at its full size, and both clangs. It takes about 80 minutes on two cores
+    /// OpenCL for all 22 devices, with both clangs and beside plain Ninja too, and 100,000 units
     #[arg(long)]
     full: bool,
     /// How many runs each median of a long workload is taken from
@@ -71,20 +74,25 @@ pub(crate) fn run(options: Options) -> Result<()> {
         rows: Rows::default(),
     };
     let wants = |workload| options.workloads.is_empty() || options.workloads.contains(&workload);
-    if [Workload::Cold, Workload::Edits, Workload::NoChange, Workload::Remote].into_iter().any(wants) {
-        bench.rows.table("OpenCL: darktable's kernels, 22 AMD devices");
-        let corpus = compiling::Corpus::new(&bench, 19)?;
-        if wants(Workload::NoChange) {
-            corpus.no_change()?;
-            scale::run(&bench)?;
-        }
+    if [Workload::Cold, Workload::Edits, Workload::Remote].into_iter().any(wants) {
+        bench.rows.table("OpenCL: darktable's kernels");
+        let corpus = compiling::Corpus::new(&bench, 19, "")?;
         if wants(Workload::Cold) {
             corpus.cold()?;
-            options.full.then(|| compiling::Corpus::new(&bench, 22)?.cold()).transpose()?;
+            options.full.then(|| compiling::Corpus::new(&bench, 22, "")?.cold()).transpose()?;
         }
         wants(Workload::Remote).then(|| remote::run(&bench, &corpus.project)).transpose()?;
-        wants(Workload::Edits).then(|| corpus.edits()).transpose()?;
+        wants(Workload::Edits).then(|| corpus.comment().and_then(|()| corpus.one_arch())).transpose()?;
     }
+    if wants(Workload::Flags) {
+        for flags in ["-cl-fast-relaxed-math", "-include kernels/common.h"] {
+            bench.rows.table(&format!("OpenCL with {flags}"));
+            let corpus = compiling::Corpus::new(&bench, 19, flags)?;
+            corpus.cold().and_then(|()| corpus.comment())?;
+        }
+    }
+    wants(Workload::Incremental).then(|| incremental::run(&bench)).transpose()?;
+    wants(Workload::NoChange).then(|| scale::run(&bench)).transpose()?;
     wants(Workload::Hip).then(|| device_code::hip(&bench)).transpose()?;
     wants(Workload::Cuda).then(|| device_code::cuda(&bench)).transpose()?;
     wants(Workload::Objects).then(|| objects::run(&bench)).transpose()?;

@@ -29,24 +29,16 @@ impl<'a> Project<'a> {
         Ok(Self { bench, folder: tempfile::tempdir()? })
     }
 
-    /// darktable's kernels, every `step`th of them, for the repository's 22 devices.
-    pub(super) fn darktable(bench: &'a Bench, step: usize) -> Result<Self> {
-        let (project, mut count) = (Self::new(bench)?, 0);
-        let files = fs::read_dir(bench.tools.join("darktable/usr/share/darktable/kernels"))?;
-        let mut files = files.map(|file| Ok(file?.path())).collect::<Result<Vec<_>>>()?;
-        files.sort();
-        for file in files {
-            let is_kernel = file.extension().is_some_and(|extension| extension == "cl");
-            count += usize::from(is_kernel);
-            if !is_kernel || count % step == 0 {
-                project.append(
-                    &format!("kernels/{}", file.file_name().unwrap_or_default().display()),
-                    fs::read(&file)?,
-                )?;
-            }
-        }
-        let devices = fs::read_to_string(repository().join("targets.toml"))?;
-        let devices = devices.split_once("[[kernel]]").context("targets.toml has no kernel")?.0;
+    /// darktable's kernels for three archs, or in a full run for the repository's 22 devices.
+    pub(super) fn darktable(bench: &'a Bench) -> Result<Self> {
+        let project = Self::new(bench)?;
+        let kernels = bench.tools.join("darktable/usr/share/darktable/kernels");
+        output(Command::new("cp").arg("-r").arg(kernels).arg(project.path("kernels")))?;
+        let manifest = fs::read_to_string(repository().join("targets.toml"))?;
+        let devices = match bench.is_full {
+            true => manifest.split_once("[[kernel]]").context("targets.toml has no kernel")?.0,
+            false => "targets = ['gfx803', 'gfx900', 'gfx1030']\n",
+        };
         project.append(
             "targets.toml",
             format!("{devices}include = [\"kernels\"]\n[[kernel]]\nsource = \"kernels/*.cl\"\n"),

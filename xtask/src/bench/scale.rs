@@ -23,20 +23,20 @@ exec cp "real/$arch/k0.hsaco" "$word"
 "#;
 
 pub(super) fn run(bench: &Bench) -> Result<()> {
-    let kernels = if bench.is_full { 1000 } else { 200 };
-    let (project, first) = built(bench, kernels)?;
-    let edge = |(kernel, arch)| {
-        (format!("{arch}/k{kernel}.hsaco"), format!("kernels/k{kernel}.cl"), format!("./clang -mcpu={arch}"))
-    };
-    project
-        .write_ninja("tuned", (0..kernels).flat_map(|kernel| ARCHS.map(|arch| (kernel, arch))).map(edge))?;
-    seconds(&mut project.ninja("tuned"))?;
-    let [ours, ninja] = medians(31, |_| {
-        Ok([seconds(&mut project.kernelfan("build"))?, seconds(&mut project.ninja("tuned"))?])
-    })?;
-    bench.rows.race(&format!("nothing changed, {},000 units", kernels / 100), ours, "Ninja", ninja);
+    bench.rows.table("Nothing changed");
+    race(bench, 80, "800 units")?;
+    let (project, first) = race(bench, 1000, "10,000 units")?;
+    let (mut strace, build) = (project.program("strace"), project.kernelfan("build"));
+    output(
+        strace
+            .args(["-f", "-e", "trace=execve", "-o", "trace"])
+            .arg(build.get_program())
+            .args(build.get_args()),
+    )?;
+    let started = fs::read_to_string(project.path("trace"))?.matches("execve(").count() - 1;
+    bench.rows.fact("processes that it starts", &started.to_string());
     if bench.is_full {
-        let (large, large_first) = built(bench, 10 * kernels)?;
+        let (large, large_first) = built(bench, 10_000)?;
         let [small, ours, megabytes] = medians(11, |_| {
             let (small, taken) =
                 (seconds(&mut project.kernelfan("build"))?, take(&mut large.kernelfan("build"))?);
@@ -45,13 +45,27 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         let growth = |ours: f64, small: f64, megabytes: f64| {
             format!("{}, {:.1} times that of 10,000; {megabytes:.0} MB", time(ours), ours / small)
         };
-        bench.rows.fact("nothing changed, 100,000 units", &growth(ours, small, megabytes));
+        bench.rows.fact("100,000 units", &growth(ours, small, megabytes));
         bench.rows.fact(
             "first build of 100,000 units (one run)",
             &growth(large_first.seconds, first.seconds, large_first.megabytes),
         );
     }
     Ok(())
+}
+
+/// Also gives what the first build took.
+fn race<'a>(bench: &'a Bench, kernels: usize, name: &str) -> Result<(Project<'a>, Taken)> {
+    let (project, first) = built(bench, kernels)?;
+    let edge = |(kernel, arch)| {
+        (format!("{arch}/k{kernel}.hsaco"), format!("kernels/k{kernel}.cl"), format!("./clang -mcpu={arch}"))
+    };
+    project
+        .write_ninja("tuned", (0..kernels).flat_map(|kernel| ARCHS.map(|arch| (kernel, arch))).map(edge))?;
+    seconds(&mut project.ninja("tuned"))?;
+    let [ours, ninja] = medians(101, |_| project.race())?;
+    bench.rows.race(name, ours, "Ninja", ninja);
+    Ok((project, first))
 }
 
 fn built(bench: &Bench, kernels: usize) -> Result<(Project<'_>, Taken)> {

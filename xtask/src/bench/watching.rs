@@ -22,8 +22,9 @@ struct Watch {
 }
 
 pub(super) fn run(bench: &Bench) -> Result<()> {
-    let project = Project::darktable(bench, 1)?;
-    let mut watch = Watch::start(&project, if bench.is_full { &[] } else { &["-k", "basic", "-t", "gcn5"] })?;
+    let project = Project::darktable(bench)?;
+    let mut watch =
+        Watch::start(&project, if bench.is_full { &[] } else { &["-k", "basic", "-t", "gfx900"] })?;
     let original = fs::read_to_string(project.path(SOURCE))?;
     let [start, error, clang] = medians(11, |round| {
         sleep(Duration::from_millis(300));
