@@ -16,6 +16,7 @@ const TESTING: &[&str] = &[
     "llvm-22",
     "libclc-22",
     "libamdhip64-dev",
+    "hipcc",
     "spirv-tools",
     "intel-opencl-icd",
     "gcc-12-offload-amdgcn",
@@ -37,6 +38,7 @@ const TESTING: &[&str] = &[
     "clangd-22",
     "libxml2-utils",
     "cmake",
+    "ninja-build",
     "openssl",
     "python3-pip",
 ];

@@ -6,6 +6,7 @@ mod address;
 mod digest;
 mod folder;
 mod index;
+mod launches;
 #[cfg_attr(not(feature = "index"), path = "no_table.rs")]
 mod table;
 mod temporary;

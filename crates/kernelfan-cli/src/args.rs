@@ -14,7 +14,9 @@ use crate::table::Format;
 #[derive(Parser)]
 #[command(name = "kernelfan", version, max_term_width = 110)]
 #[command(
-    after_help = "Exit status: 0 all succeeded, 1 a unit or a gate failed, 2 a wrong call or manifest, 130 interrupted."
+    override_usage = "kernelfan [OPTIONS] <COMMAND>\n       kernelfan <COMPILER> [ARGS]...",
+    after_help = "Before nvcc, hipcc or clang, kernelfan is a compiler launcher, as for CMAKE_CUDA_COMPILER_LAUNCHER.\n\n\
+        Exit status: 0 all succeeded, 1 a unit or a gate failed, 2 a wrong call or manifest, 130 interrupted."
 )]
 pub(crate) struct Cli {
     #[command(subcommand)]
@@ -63,6 +65,9 @@ pub(crate) enum Command {
         /// The folder to write them in
         #[arg(default_value = ".")]
         folder: PathBuf,
+        /// Take the sources, targets and options from this compile_commands.json
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
     },
     /// Delete the outputs that kernelfan wrote
     Clean,
@@ -80,7 +85,7 @@ pub(crate) enum Command {
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct BuildArgs {
-    /// Build only these sources. With -t they need no manifest
+    /// Build only these sources; with -t they need no manifest. `analyze` also takes built code, or a compile_commands.json
     pub(crate) files: Vec<PathBuf>,
     #[arg(long, help = language_help())]
     language: Option<Language>,

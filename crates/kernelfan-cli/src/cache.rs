@@ -18,9 +18,18 @@ pub(crate) fn run(options: &GlobalOptions, action: &CacheAction) -> Result<ExitS
             let stats = build.cache_stats()?;
             let (folder, used, limit) = (stats.folder.display(), size(stats.bytes), size(stats.limit));
             let (files, hits, misses) = (files(stats.files), stats.hits, stats.misses);
-            let text = format!(
+            let mut text = format!(
                 "folder  {folder}\nsize    {used} of {limit}, in {files}\nhits    {hits}\nmisses  {misses}"
             );
+            let plain = &stats.launcher.plain;
+            if !plain.is_empty() {
+                let calls = counted(
+                    plain.values().fold(0u64, |sum, count| sum.saturating_add(*count)) as usize,
+                    "call",
+                );
+                text += &format!("\nplain   {calls} of the launcher ran the plain compiler");
+                text.extend(plain.iter().map(|(reason, count)| format!("\n{count:>7} because {reason}")));
+            }
             (json!(stats), text, true)
         }
         CacheAction::Prune { max_size } => {

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use kernelfan::{Language, Sample, Target};
+use kernelfan::{Language, Manifest, Sample, Target};
 
 use crate::args::GlobalOptions;
 use crate::exit::ExitStatus;
@@ -14,11 +14,28 @@ use crate::terminal::say;
 /// The folders in which sources are looked for, as a glob starts with them.
 const FOLDERS: [&str; 3] = ["", "kernels/", "src/"];
 
-pub(crate) fn run(options: &GlobalOptions, folder: &Path) -> Result<ExitStatus> {
+pub(crate) fn run(options: &GlobalOptions, folder: &Path, database: Option<&Path>) -> Result<ExitStatus> {
     let manifest = folder.join("targets.toml");
     if manifest.exists() {
         bail!("{} exists already", manifest.display());
     }
+    let text = match database {
+        Some(_) if !options.targets.is_empty() => {
+            bail!("--from takes the targets from its file, so leave -t out")
+        }
+        Some(database) => Manifest::text_from_compile_commands(database, folder)?,
+        None => for_sources_in(options, folder)?,
+    };
+    create(&manifest, &text)?;
+    say!(
+        "Run `kernelfan build`{}.",
+        if folder == Path::new(".") { String::new() } else { format!(" in {}", folder.display()) }
+    );
+    Ok(ExitStatus::Success)
+}
+
+/// The manifest for the sources that are there, or for an example that is written now.
+fn for_sources_in(options: &GlobalOptions, folder: &Path) -> Result<String> {
     let mut targets: Vec<_> = options.targets.iter().flat_map(|list| Target::split(list)).collect();
     targets.iter().try_for_each(|name| Target::parse(name).map(drop))?;
 
@@ -49,15 +66,7 @@ pub(crate) fn run(options: &GlobalOptions, folder: &Path) -> Result<ExitStatus> 
     }
     let kernels: String = globs.iter().map(|glob| format!("\n[[kernel]]\nsource = \"{glob}\"\n")).collect();
     let list = serde_json::to_string(&targets)?.replace("\",\"", "\", \"");
-    create(
-        &manifest,
-        &format!("# `kernelfan targets` lists the names and groups.\ntargets = {list}\n{kernels}"),
-    )?;
-    say!(
-        "Run `kernelfan build`{}.",
-        if folder == Path::new(".") { String::new() } else { format!(" in {}", folder.display()) }
-    );
-    Ok(ExitStatus::Success)
+    Ok(format!("# `kernelfan targets` lists the names and groups.\ntargets = {list}\n{kernels}"))
 }
 
 fn has_files(folder: &Path, extension: &str) -> bool {

@@ -41,6 +41,7 @@ mod disasm;
 mod doctor;
 mod explain;
 mod init;
+mod launcher;
 mod package;
 mod targets;
 mod verify;
@@ -54,6 +55,9 @@ use exit::ExitStatus;
 use terminal::say;
 
 fn main() -> ExitCode {
+    if let Some(exit) = launcher::run(&Vec::from_iter(std::env::args_os().skip(1))) {
+        return exit;
+    }
     let result = signals::listen().map_err(Into::into).and_then(|()| match Cli::try_parse() {
         Ok(cli) => {
             cli.options.apply_color();
@@ -87,7 +91,7 @@ fn run(Cli { options, command }: &Cli) -> anyhow::Result<ExitStatus> {
         Command::Devices => devices::run(options),
         Command::Doctor => doctor::run(options),
         Command::Explain { name } => explain::run(options, name.as_deref()),
-        Command::Init { folder } => init::run(options, folder),
+        Command::Init { folder, from } => init::run(options, folder, from.as_deref()),
         Command::Cache(action) => cache::run(options, action),
         Command::Clean => {
             let removed = options.base_build(options.manifest_or_empty()?).clean()?;

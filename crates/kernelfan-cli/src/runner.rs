@@ -1,6 +1,6 @@
 //! Runs a build for a command: with progress, with a clean end on a signal, and with the report files asked for.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use kernelfan::{Build, Report, Session};
 
 use crate::args::{BuildArgs, GlobalOptions};
@@ -17,7 +17,15 @@ pub(crate) fn build_as_step(
     own: Option<Destination>,
 ) -> Result<Report> {
     check_reports(options, args, own)?;
-    let report = build(options, project, false)?;
+    let report = match args.files.iter().partition::<Vec<_>, _>(|file| Build::is_ready_made(file)) {
+        (built, _) if built.is_empty() => build(options, project, false)?,
+        (_, sources) if sources.is_empty() => project.inspect(&args.files)?,
+        (built, sources) => bail!(
+            "{} is built code and {} is not; name only one kind",
+            built[0].display(),
+            sources[0].display()
+        ),
+    };
     if !report.is_success() || !report.warnings().is_empty() {
         terminal::print_stderr(conclusion::full(&report).trim_end());
     }

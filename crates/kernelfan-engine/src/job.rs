@@ -38,7 +38,7 @@ pub struct Job {
     pub stdout: Option<String>,
     /// The outputs hold the project's path in a form that a search would not find.
     pub embeds_root: bool,
-    /// The log is for a program to read, so the project's path stays in it, and the scratch folder is [`SCRATCH`].
+    /// The project's path stays in the log, and the scratch folder is [`SCRATCH`] there.
     pub keeps_paths: bool,
     /// Why it may read files that cannot be known, so that its result must not be stored.
     pub doubt: Option<String>,
@@ -100,6 +100,7 @@ impl Job {
             .commands
             .iter()
             .fold(Key::new("job").part(crate::KEY_VERSION).part(self.tools.digest()), Key::list);
+        let key = if self.keeps_paths { key.part("keeps paths") } else { key };
         self.given.iter().fold(
             key.list(&self.outputs).list(self.environment.iter().flat_map(|(name, value)| [name, value])),
             |key, (name, blob)| key.part(name).part(blob.digest()),

@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::path::Path;
 use std::sync::{Arc, LazyLock, OnceLock, mpsc};
 use std::thread;
 
@@ -11,7 +12,9 @@ use tokio::task::JoinHandle;
 
 use crate::headers::Scans;
 use crate::os::{self, memory};
-use crate::slots::{Slots, has_jobserver};
+use crate::seats::Seats;
+use crate::slots::{Slot, Slots, has_jobserver};
+use crate::{Digest, Need, debug_log};
 
 /// tokio's threads only start processes and pass messages. Hashing and scanning are rayon's work.
 const MOST_WORKERS: usize = 8;
@@ -47,6 +50,7 @@ pub struct Machine {
     file_limit: usize,
     runtime: OnceLock<Runtime>,
     slots: OnceLock<Arc<Slots>>,
+    seats: Option<Seats>,
     pub(crate) scans: Scans,
     pub(crate) stop: Stop,
 }
@@ -63,9 +67,19 @@ impl Machine {
             file_limit: os::open_file_limit(),
             runtime: OnceLock::new(),
             slots: OnceLock::new(),
+            seats: None,
             scans: Scans::default(),
             stop,
         }
+    }
+
+    /// Shares the limits on jobs and memory with all processes of this machine that name the same `folder`.
+    #[must_use]
+    pub fn shared_through(mut self, folder: &Path) -> Self {
+        // Other machines may have the same folder mounted.
+        let folder = folder.join(Digest::of(&os::host_name()).to_string());
+        self.seats = Some(Seats { folder, count: self.job_limit(), memory: self.memory });
+        self
     }
 
     /// About how many jobs run at once.
@@ -104,12 +118,21 @@ impl Machine {
         receiver.recv().expect("the task does not panic")
     }
 
-    pub(crate) fn slots(&self) -> &Arc<Slots> {
-        self.slots.get_or_init(|| {
-            let limit =
-                if self.jobs.is_none() && has_jobserver() { self.most_jobs().max(1) } else { self.width() };
-            Slots::new(limit, self.memory.unwrap_or_else(memory::available))
-        })
+    fn job_limit(&self) -> usize {
+        if self.jobs.is_none() && has_jobserver() { self.most_jobs().max(1) } else { self.width() }
+    }
+
+    /// Waits for the right to run a process.
+    pub(crate) async fn slot(&self, need: Need) -> Slot {
+        // Where seats are shared, what is free now already lacks the memory that their holders have reserved.
+        let free = || if self.seats.is_some() { u64::MAX } else { memory::available() };
+        let slots = self.slots.get_or_init(|| Slots::new(self.job_limit(), self.memory.unwrap_or_else(free)));
+        let mut slot = slots.acquire(need).await;
+        if let Some(seats) = &self.seats {
+            let seat = seats.take(need.memory).await;
+            slot.seat = seat.inspect_err(|error| debug_log!("a job runs without a seat: {error}")).ok();
+        }
+        slot
     }
 }
 

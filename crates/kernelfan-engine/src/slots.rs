@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock, Mutex, Weak};
 use jobserver::{Acquired, Client, HelperThread};
 use tokio::sync::oneshot;
 
+use crate::os;
 use crate::schedule::{Need, Schedule};
+use crate::seats::Seat;
 
 static JOBSERVER: LazyLock<Option<Client>> = LazyLock::new(|| {
     // SAFETY: this runs once, and checks that the descriptors named in the environment are open pipes.
@@ -34,6 +36,7 @@ struct Queue {
 pub(crate) struct Slot {
     slots: Arc<Slots>,
     reservation: u64,
+    pub(crate) seat: Option<Seat>,
 }
 
 impl Slots {
@@ -67,7 +70,9 @@ impl Slots {
             granted.push(ready);
         }
         if let Some(tokens) = &mut state.tokens {
-            tokens.truncate(state.schedule.running().saturating_sub(1));
+            let kept = tokens.len().min(state.schedule.running().saturating_sub(1));
+            os::owe_tokens(kept);
+            tokens.truncate(kept);
         }
         let wants_token = !state.is_token_requested && state.schedule.is_ready(self.limit);
         state.is_token_requested |= wants_token;
@@ -77,7 +82,7 @@ impl Slots {
         }
         // Outside the lock: a slot that nobody takes comes straight back here.
         for (reservation, sender) in granted {
-            let _ = sender.send(Slot { slots: self.clone(), reservation });
+            let _ = sender.send(Slot { slots: self.clone(), reservation, seat: None });
         }
     }
 

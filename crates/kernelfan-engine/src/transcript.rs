@@ -2,6 +2,8 @@
 
 pub(crate) const LOG_HEAD: usize = 512 << 10;
 const LOG_TAIL: usize = 32 << 10;
+/// Ends the line that stands for the middle of a long log.
+pub const LEFT_OUT: &str = "bytes of output left out]";
 
 /// The start and the end of what a job prints, however much that is.
 #[derive(Default)]
@@ -22,10 +24,7 @@ impl Transcript {
 
     pub(crate) fn into_text(mut self) -> String {
         if self.dropped > 0 {
-            self.kept.splice(
-                LOG_HEAD..LOG_HEAD,
-                format!("\n[{} bytes of output left out]\n", self.dropped).bytes(),
-            );
+            self.kept.splice(LOG_HEAD..LOG_HEAD, format!("\n[{} {LEFT_OUT}\n", self.dropped).bytes());
         }
         String::from_utf8_lossy(&self.kept).into_owned()
     }

@@ -38,7 +38,13 @@ mod baseline;
 
 pub mod package;
 
+#[cfg(feature = "analysis")]
+mod foreign;
+
 mod disassembly;
+
+#[cfg(feature = "launcher")]
+mod launcher;
 
 mod embed;
 
@@ -48,12 +54,15 @@ mod fuzz;
 #[cfg(feature = "baseline")]
 pub use baseline::{Baseline, Comparison, Regression, Tolerance};
 pub use build::{
-    Build, CacheCheck, CachePruning, CacheStats, Event, Footprint, Interrupt, Session, has_device_code,
+    Build, CacheCheck, CachePruning, CacheStats, Event, Footprint, Interrupt, LauncherStats, Session,
+    has_device_code,
 };
 pub use disassembly::Disassembler;
 pub use embed::embed;
 pub use error::{Error, ErrorKind, Place, Result};
 pub use inspect::{Diagnostic, Severity};
+#[cfg(feature = "launcher")]
+pub use launcher::{Launched, launch};
 pub use manifest::{CodeObjectVersion, Generate, Kernel, Manifest, OptLevel};
 pub use model::{
     Cause, Cudart, Emit, Figure, Function, Gpu, Language, Problem, Sample, Target, Trial, Vendor,

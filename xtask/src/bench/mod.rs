@@ -3,6 +3,7 @@
 mod compiling;
 mod device_code;
 mod incremental;
+mod launcher;
 mod objects;
 mod project;
 mod remote;
@@ -29,6 +30,7 @@ enum Workload {
     Hip,
     Cuda,
     Objects,
+    Launcher,
     Restore,
     NoChange,
     Watch,
@@ -96,6 +98,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
     wants(Workload::Hip).then(|| device_code::hip(&bench)).transpose()?;
     wants(Workload::Cuda).then(|| device_code::cuda(&bench)).transpose()?;
     wants(Workload::Objects).then(|| objects::run(&bench)).transpose()?;
+    wants(Workload::Launcher).then(|| launcher::run(&bench)).transpose()?;
     if wants(Workload::Restore) || wants(Workload::Watch) {
         bench.rows.table("Restoring and watching");
     }

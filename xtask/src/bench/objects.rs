@@ -1,7 +1,7 @@
 //! Host objects from llama.cpp's sources: cold, after an edit of host code, and with one more arch.
 
 use std::fs;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -61,7 +61,7 @@ fn race(bench: &Bench, project: &Project, server: &Server, targets: &str) -> Res
     let (report, object) = (project.report(&mut build())?, fs::read(project.path(OBJECT))?);
     let command = &built(&report).next().context("the object was not built")?["command"];
     let mut words: Vec<_> = command.as_array().into_iter().flatten().map(text).collect();
-    let plain = seconds(project.program(words[0]).args(&words[1..]))?;
+    let plain = seconds(project.program(words[0]).args(&words[1..]).stderr(Stdio::null()))?;
     ensure!(fs::read(project.path(OBJECT))? == object, "{OBJECT} differs from its command's");
     // sccache does not cache a command that keeps its files.
     let keep = words.iter().position(|word| *word == "--keep").context("the command has no --keep")?;
@@ -72,7 +72,7 @@ fn race(bench: &Bench, project: &Project, server: &Server, targets: &str) -> Res
         sccache.env("SCCACHE_SERVER_PORT", server.port.to_string());
         sccache
     };
-    let cached = seconds(sccache().args(words))?;
+    let cached = seconds(sccache().args(words).stderr(Stdio::null()))?;
     let said = crate::programs::output(sccache().arg("--show-stats"))?;
     ensure!(!said.contains("Non-cacheable reasons"), "sccache did not take the command:\n{said}");
     Ok([ours, plain, cached])

@@ -1,6 +1,7 @@
-//! Ends the compilers and removes their scratch folders if this process dies without doing so, as after `kill -9` or a
-//! Ctrl-C in a build script. A small shell waits on a pipe, which the kernel closes when this process is gone.
+//! Ends the compilers, returns the jobserver's tokens and removes the scratch folders if this process dies without doing
+//! so, as after `kill -9` or a Ctrl-C in a build script. A small shell waits on a pipe, which the kernel closes when this process is gone.
 
+use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -15,12 +16,32 @@ use crate::Temporary;
 static PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("kernelfan-{:016x}-", RandomState::new().hash_one(std::process::id())));
 static GUARDIAN: LazyLock<Mutex<Guardian>> =
-    LazyLock::new(|| Guardian { pipe: start(), groups: Vec::new() }.into());
+    LazyLock::new(|| Guardian { pipe: start(), groups: Vec::new(), tokens: 0 }.into());
 
 struct Guardian {
     /// A system without a shell goes without.
     pipe: Option<ChildStdin>,
     groups: Vec<libc::pid_t>,
+    tokens: usize,
+}
+
+impl Guardian {
+    fn tell(&mut self) {
+        let groups: String = self.groups.iter().map(|group| format!(" {group}")).collect();
+        let line = format!("{}{groups}\n", self.tokens);
+        let _ = self.pipe.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
+    }
+}
+
+/// The pipe that takes tokens back, as make and Cargo name it.
+fn jobserver_pipe() -> Option<File> {
+    let flags =
+        ["CARGO_MAKEFLAGS", "MAKEFLAGS", "MFLAGS"].into_iter().find_map(|name| std::env::var(name).ok())?;
+    let named = flags.rsplit_once("--jobserver-auth=")?.1.split(' ').next()?;
+    let by_number = || Some(format!("/dev/fd/{}", named.split_once(',')?.1));
+    let path = named.strip_prefix("fifo:").map(String::from).or_else(by_number)?;
+    // Opened for writing alone, a pipe would wait for a reader.
+    crate::slots::has_jobserver().then(|| File::options().read(true).write(true).open(path).ok())?
 }
 
 fn start() -> Option<ChildStdin> {
@@ -35,7 +56,7 @@ fn start() -> Option<ChildStdin> {
     shell
         .process_group(0)
         .stdin(Stdio::piped())
-        .stdout(Stdio::null())
+        .stdout(jobserver_pipe().map_or_else(Stdio::null, Stdio::from))
         .stderr(Stdio::null())
         .spawn()
         .ok()?
@@ -51,8 +72,15 @@ pub(crate) fn scratch_folder() -> io::Result<Temporary> {
 
 /// Changes the list of the process groups that must not outlive this process.
 pub(super) fn update(change: impl FnOnce(&mut Vec<libc::pid_t>)) {
-    let Guardian { pipe, groups } = &mut *GUARDIAN.lock().unwrap();
-    change(groups);
-    let line: String = groups.iter().map(|group| format!("{group} ")).chain(["\n".into()]).collect();
-    let _ = pipe.as_mut().map(|pipe| pipe.write_all(line.as_bytes()));
+    let mut guardian = GUARDIAN.lock().unwrap();
+    change(&mut guardian.groups);
+    guardian.tell();
+}
+
+/// Says how many of the jobserver's tokens this process holds.
+pub(crate) fn owe_tokens(count: usize) {
+    let mut guardian = GUARDIAN.lock().unwrap();
+    if std::mem::replace(&mut guardian.tokens, count) != count {
+        guardian.tell();
+    }
 }

@@ -15,9 +15,9 @@ pub use files::{
     NULL_DEVICE, create_new, is_executable, is_open_stream, make_executable, open_file_limit, replace_file,
     symlink,
 };
-pub(crate) use guardian::scratch_folder;
-pub use process::ProcessGroup;
-pub(crate) use process::run;
+pub(crate) use guardian::{owe_tokens, scratch_folder};
+pub use process::{ProcessGroup, become_program};
+pub(crate) use process::{host_name, is_suspended, run};
 pub(crate) use programs::{COMPILER_TUNING, LOCATING_VARIABLES, SYSTEM_PREFIXES};
 pub use programs::{
     FALLBACK_PROGRAM_FOLDERS, LIBRARY_INDEX, SystemCommand, WORKING_FOLDER_ALIAS, library_folders,

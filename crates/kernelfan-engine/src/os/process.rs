@@ -101,6 +101,21 @@ impl Drop for ProcessGroup {
     }
 }
 
+/// Replaces this process by `command`, and returns only if that cannot be started.
+pub fn become_program(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
+/// Whether a process has been stopped by a signal.
+pub(crate) fn is_suspended(process: u32) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('T'))
+}
+
+pub(crate) fn host_name() -> Vec<u8> {
+    std::fs::read("/proc/sys/kernel/hostname").unwrap_or_default()
+}
+
 fn wait_without_reaping(child: libc::pid_t, flags: libc::c_int) -> Option<i32> {
     // SAFETY: all zeroes is a valid `siginfo_t`, which `waitid` fills in only for a child that has ended.
     unsafe {

@@ -23,7 +23,7 @@ struct Started {
 impl Task {
     /// Takes whichever slot is free first. What a worker cannot run, this machine does.
     pub(super) async fn attempt(&self, job: &Job, need: Need, not_before: FileTime) -> Attempt {
-        let local_slot = || self.engine.machine.slots().acquire(need);
+        let local_slot = || self.engine.machine.slot(need);
         let Some(workers) = self.engine.workers.as_ref().filter(|workers| {
             job.placement == Placement::Anywhere || workers.is_only && job.placement != Placement::Here
         }) else {

@@ -44,7 +44,11 @@ pub(super) fn of(engine: &Engine, job: &Job, mut output: RunOutput, start: FileT
 
     let (read, has_vanished) = read_by(engine, job, &lists, &output.scratch, start);
     let mut inputs = read.inputs(files, &job.roots);
-    if job.embeds_root || outputs.iter().any(|blob| memmem::find(blob.bytes(), root.as_bytes()).is_some()) {
+    let has_root = |bytes: &[u8]| memmem::find(bytes, root.as_bytes()).is_some();
+    if job.embeds_root
+        || job.keeps_paths && has_root(log.as_bytes())
+        || outputs.iter().any(|blob| has_root(blob.bytes()))
+    {
         inputs.push(Inputs::new(vec![files.content(ROOT)]));
     }
     let retry_from = files.changed_since(start, read.seen()).or(has_vanished.then(FileTime::after_all_edits));

@@ -5,17 +5,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::{Cause, Problem, Unit, model};
 
 /// The limits that the unit's functions break.
-pub(super) fn breach(unit: &Unit) -> Option<Problem> {
+pub(crate) fn breach(unit: &Unit) -> Option<Problem> {
     let (budgets, arch) = (&unit.planned.settings.budgets, unit.target().arch());
     // Without a budget, the figures need not even be decoded.
     let breaches =
         if budgets.is_empty() { Vec::new() } else { model::breaches(budgets, unit.functions(), arch) };
-    let hint = || format!("`kernelfan disasm {} -t {arch}` shows the code", unit.kernel());
+    let hint = || {
+        let name = if unit.compile.is_some() { unit.kernel() } else { &unit.planned.file };
+        format!("`kernelfan disasm {name} -t {arch}` shows the code")
+    };
     (!breaches.is_empty()).then(|| Problem::new(Cause::Budget, breaches.join("\n")).with_hint(hint()))
 }
 
 /// A warning for each reason why a budget had no figures to check.
-pub(super) fn unchecked_budgets(units: &[Unit]) -> Vec<String> {
+pub(crate) fn unchecked_budgets(units: &[Unit]) -> Vec<String> {
     let mut by_reason = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
     for unit in units.iter().filter(|unit| !unit.planned.settings.budgets.is_empty()) {
         if let Some(why) = unit.missing_figures() {

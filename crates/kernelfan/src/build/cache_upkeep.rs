@@ -1,5 +1,6 @@
 //! Measures, prunes and checks the cache that a build would use.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use kernelfan_engine::Cache;
@@ -24,7 +25,25 @@ pub struct CacheStats {
     pub hits: u64,
     /// How many compiles had to run.
     pub misses: u64,
+    /// The calls of the compiler launcher. Its hits and misses are also among those above.
+    pub launcher: LauncherStats,
 }
+
+/// What became of the calls of `kernelfan COMPILER ARGS…`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LauncherStats {
+    /// How many compiled no device code.
+    pub hits: u64,
+    /// How many did.
+    pub misses: u64,
+    /// How many ran the plain compiler, by the reason.
+    pub plain: BTreeMap<String, u64>,
+}
+
+/// The names under which launchers count their calls. Every other name is a reason for the plain compiler.
+pub(crate) const LAUNCH_HIT: &str = "hit";
+pub(crate) const LAUNCH_MISS: &str = "miss";
 
 /// What [`Build::prune_cache`] did.
 #[derive(Clone, Debug, Serialize)]
@@ -57,7 +76,11 @@ impl Build {
         let usage = cache.usage();
         // Opening the index of a cache that does not exist would make one.
         let (hits, misses) = if usage.bytes > 0 { cache.index().counts() } else { (0, 0) };
-        Ok(CacheStats { folder, bytes: usage.bytes, limit, files: usage.files, hits, misses })
+        let mut plain = cache.launch_counts();
+        let mut take = |name| plain.remove(name).unwrap_or(0);
+        let launcher = LauncherStats { hits: take(LAUNCH_HIT), misses: take(LAUNCH_MISS), plain };
+        let (hits, misses) = (hits.saturating_add(launcher.hits), misses.saturating_add(launcher.misses));
+        Ok(CacheStats { folder, bytes: usage.bytes, limit, files: usage.files, hits, misses, launcher })
     }
 
     /// Deletes the least recently used results, down to `max_bytes` or else to the manifest's `cache-size`.

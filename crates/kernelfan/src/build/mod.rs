@@ -1,6 +1,6 @@
 //! A call for a build: the manifest, and all that flags and the environment add to it.
 
-mod budgets;
+pub(crate) mod budgets;
 mod bundling;
 mod cache_upkeep;
 mod checked;
@@ -28,7 +28,9 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use cache_upkeep::{CacheCheck, CachePruning, CacheStats};
+pub use cache_upkeep::{CacheCheck, CachePruning, CacheStats, LauncherStats};
+#[cfg(feature = "launcher")]
+pub(crate) use cache_upkeep::{LAUNCH_HIT, LAUNCH_MISS};
 pub use device_code::has_device_code;
 pub use footprint::Footprint;
 use kernelfan_engine::{Cache, Engine, KnownFacts, Machine, Stop};
@@ -252,11 +254,16 @@ impl Build {
                 Error::new("there is no home folder to keep the cache in")
                     .with_hint("set KERNELFAN_CACHE_DIR")
             })?;
-        Ok((resolved(&folder)?, self.manifest.cache_size.unwrap_or(DEFAULT_CACHE_SIZE)))
+        let size =
+            variable("KERNELFAN_CACHE_SIZE").map(|text| text.to_string_lossy().parse::<bytesize::ByteSize>());
+        let size =
+            size.transpose().map_err(|_| Error::new("KERNELFAN_CACHE_SIZE must be a size, such as 20GB"))?;
+        let size = size.map(|size| size.as_u64()).or(self.manifest.cache_size);
+        Ok((resolved(&folder)?, size.unwrap_or(DEFAULT_CACHE_SIZE)))
     }
 
     /// What the call and the environment ask for.
-    fn selection(&self) -> Result<Selection> {
+    pub(crate) fn selection(&self) -> Result<Selection> {
         let mut selection = self.selection.clone();
         let from_environment = std::env::var("KERNELFAN_TARGETS").ok().filter(|_| self.targets.is_empty());
         let names = self.targets.iter().chain(&from_environment).flat_map(|list| Target::split(list));

@@ -10,7 +10,7 @@ const DEFAULT_JOBS: usize = 64;
 
 impl Build {
     /// Also gives a warning, if the library was built without the means.
-    pub(super) fn remote(&self) -> Result<(Remote, Option<String>)> {
+    pub(crate) fn remote(&self) -> Result<(Remote, Option<String>)> {
         let (cache, executor) =
             (self.remote_setting("cache").filter(|_| !self.no_cache), self.remote_setting("executor"));
         let may_upload = match variable("upload").map(|value| value.to_lowercase()).as_deref() {

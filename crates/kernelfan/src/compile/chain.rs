@@ -4,7 +4,7 @@
 use kernelfan_engine::{Blob, Job, Outcome, Task, join_all};
 use tokio::sync::SetOnce;
 
-use super::lineless;
+use super::lineless::{self, is_silent, remembered_if};
 
 /// A stage, spelled out for one kernel.
 pub(super) struct ChainedJob {
@@ -22,12 +22,24 @@ pub(super) enum Storing {
     /// Not at all, as that would cost more than running the job again.
     Never,
     Exactly,
+    /// Only if it printed nothing, since its messages quote files that its key lacks.
+    #[cfg_attr(not(feature = "launcher"), expect(dead_code))]
+    IfSilent,
     /// Also under a key without the line numbers of its preprocessed text.
     WithoutLines,
 }
 
 /// The outcome of each job. One that needs a file of a job that failed has none; the other branches go on.
 pub(super) async fn run(task: &Task, jobs: Vec<ChainedJob>) -> Vec<Option<Outcome>> {
+    run_telling(task, jobs, &|_| ()).await
+}
+
+/// The same, which tells of each outcome at once.
+pub(super) async fn run_telling(
+    task: &Task,
+    jobs: Vec<ChainedJob>,
+    tell: &(dyn Fn(&Outcome) + Sync),
+) -> Vec<Option<Outcome>> {
     let outcomes: Vec<SetOnce<Option<Outcome>>> = jobs.iter().map(|_| SetOnce::new()).collect();
     let run_one = async |position: usize| {
         let ChainedJob { job, needs, storing, .. } = &jobs[position];
@@ -46,12 +58,17 @@ pub(super) async fn run(task: &Task, jobs: Vec<ChainedJob>) -> Vec<Option<Outcom
         if let Some(headers) = job.headers.as_mut().filter(|headers| headers.source.is_none()) {
             headers.generated = job.given.iter().map(|(_, blob)| blob.clone()).collect();
         }
-        Some(match storing {
+        let outcome = match storing {
             _ if !is_sure => task.run(&job).await,
             Storing::Never => task.run_shared(&job).await,
             Storing::Exactly => task.run_remembered(&job).await,
+            Storing::IfSilent => {
+                remembered_if(task, task.key_of(&job).await, task.run(&job), is_silent).await
+            }
             Storing::WithoutLines => lineless::run_remembered(task, job).await,
-        })
+        };
+        tell(&outcome);
+        Some(outcome)
     };
     let (run_one, all) = (&run_one, &outcomes);
     join_all(

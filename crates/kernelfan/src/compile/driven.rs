@@ -34,12 +34,12 @@ impl Compile {
     }
 
     /// What all steps have in common.
-    fn step_template(&self) -> Job {
+    pub(super) fn step_template(&self) -> Job {
         Job { outputs: Vec::new(), ..self.job(&Stage::link(Vec::new()), "", &[], "") }
     }
 
     /// The error has an outcome if the driver could not answer, and none if its answer is not understood.
-    async fn list_steps(
+    pub(super) async fn list_steps(
         &self,
         split: &DriverSplit,
         task: &Task,
@@ -134,7 +134,7 @@ impl Compile {
         (!matches!(outcome.ending, Ending::Failed | Ending::BadOutput(_))).then_some(outcome)
     }
 
-    fn step_job(&self, step: &DriverStep, may_ignore_lines: bool) -> ChainedJob {
+    pub(super) fn step_job(&self, step: &DriverStep, may_ignore_lines: bool) -> ChainedJob {
         let template = self.step_template();
         let headers = || self.headers(&self.sources[0], Tracking::Depfile);
         let job = Job {

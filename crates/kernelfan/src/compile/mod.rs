@@ -1,6 +1,8 @@
 //! One compile: a route applied to a kernel's sources. It turns the route's stages into jobs, and checks what comes back.
 //! Knows no out-dir, and no other compile.
 
+#[cfg(feature = "launcher")]
+mod called;
 mod callee_spills;
 mod chain;
 mod driven;
@@ -8,6 +10,8 @@ mod fallback;
 mod incremental;
 mod leading_includes;
 mod lineless;
+#[cfg(feature = "launcher")]
+mod nvcc_depfile;
 mod output;
 mod parts;
 mod plain;

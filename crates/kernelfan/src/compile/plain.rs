@@ -78,6 +78,7 @@ impl Compile {
             stdout: (stage.input == StageInput::Source(Tracking::Stdout)).then(|| DEPFILE.into()),
             listing: stage.lists_libraries.then(|| LINK_DEPFILE.into()),
             embeds_root: route.embeds_root,
+            keeps_paths: route.keeps_paths,
             doubt: route.doubt.clone(),
             placement: if is_listed { Placement::Anywhere } else { Placement::Unlisted },
             ..Job::new(stage.name, commands, route.tools.clone(), classify::compile)
@@ -87,7 +88,7 @@ impl Compile {
     /// nvcc tells a file's kind by its extension.
     pub(super) fn output_name(&self) -> String {
         let request = &self.route.request;
-        format!("out{}", extension(request.options.emit, request.arch()))
+        format!("out{}", request.archs.first().map_or(".o", |arch| extension(request.options.emit, arch)))
     }
 
     fn stage_runs(&self) -> Vec<StageRun<'_>> {

@@ -11,6 +11,8 @@ const KIND: &str = "a cubin";
 /// The ELF ABI of CUDA 13, and of CUDA 12 from `sm_100` on. It moved the fields of the flags.
 const NEW_ABI: u8 = 8;
 const NOTE_TOOLKIT: u32 = 2000;
+/// From here on, an instruction has 128 bits.
+const FIRST_WIDE_SM: u32 = 70;
 /// In a symbol's `st_other`.
 const ENTRY_POINT: u8 = 0x10;
 
@@ -19,6 +21,7 @@ const MAX_THREADS: u8 = 0x05;
 const REQUIRED_THREADS: u8 = 0x10;
 const STACK_SIZE: u8 = 0x12;
 const REGISTER_COUNT: u8 = 0x2f;
+const ANNOTATIONS: u8 = 0x55;
 /// The attribute in `.nv.compat` that stands for the suffix `a`.
 const ARCH_SPECIFIC: u8 = 0x09;
 
@@ -35,7 +38,8 @@ pub(super) fn functions(
     if elf.file_type != file_type {
         return Err(Damage::Unlinked);
     }
-    let sm = Sm::numbered(check_arch(&elf, arch)?);
+    let number = check_arch(&elf, arch)?;
+    let sm = Sm::numbered(number);
     let spills = ptxas::spills(log);
     let sections: HashMap<_, _> = elf.sections.iter().map(|section| (section.name, section)).collect();
     // These attributes are a symbol's index followed by its figure.
@@ -51,6 +55,19 @@ pub(super) fn functions(
         if let Some(&bytes) = spills.get(symbol.name) {
             let sum = spills_by_section.entry(symbol.section).or_default();
             *sum = sum.saturating_add(bytes);
+        }
+    }
+
+    if log.is_empty() && number >= FIRST_WIDE_SM {
+        for (index, section) in elf.sections.iter().enumerate() {
+            let Some(name) = section.name.strip_prefix(b".text.") else { continue };
+            let own = attributes(sections.get(&[b".nv.info.", name].concat()[..]).copied())?;
+            let marks =
+                own.iter().filter(|(attribute, _)| *attribute == ANNOTATIONS).map(|(_, marks)| *marks);
+            let bytes = marks.map(|marks| spill_stores(marks, section.data)).reduce(u32::saturating_add);
+            // Older toolkits may have spilled without marking it.
+            spills_by_section
+                .extend(bytes.or((elf.abi_version >= NEW_ABI).then_some(0)).map(|bytes| (index, bytes)));
         }
     }
 
@@ -84,6 +101,9 @@ pub(super) fn functions(
             workgroup,
             ..Function::named(symbol.name)
         };
+        if log.is_empty() && function.scratch == Some(0) {
+            function.spills.get_or_insert(0);
+        }
         let callees = calls.reached_from(index.into());
         let callees = callees.iter().filter_map(|&callee| symbols.get(usize::try_from(callee).ok()?));
         for callee in
@@ -97,6 +117,19 @@ pub(super) fn functions(
         functions.push(function);
     }
     Ok(functions)
+}
+
+/// The bytes that the marked instructions of `code` store, which is the figure that ptxas prints. Each mark is a kind
+/// and an offset, and ptxas marks its loads of spilled registers too.
+fn spill_stores(marks: &[u8], code: &[u8]) -> u32 {
+    const SPILL_OR_REFILL: u32 = 1;
+    const STORE_LOCAL: u32 = 0x387;
+    let stored = |mark: &[u8]| {
+        let offset = word(mark, 4).filter(|_| word(mark, 0) == Some(SPILL_OR_REFILL))? as usize;
+        word(code, offset).filter(|start| start & 0xfff == STORE_LOCAL)?;
+        [1, 1, 2, 2, 4, 8, 16].get((word(code, offset + 8)? >> 9 & 7) as usize).copied()
+    };
+    marks.chunks_exact(8).filter_map(stored).fold(0, u32::saturating_add)
 }
 
 /// The calls between functions that have sections of their own, as with `-G`.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Damage, length_at, unzstd, word};
 
-const MAGIC: u32 = 0xba55_ed50;
+pub(super) const MAGIC: u32 = 0xba55_ed50;
 const PTX: u32 = 1;
 const CUBIN: u32 = 2;
 const LZ4: u32 = 0x2000;
@@ -14,6 +14,22 @@ const MOST_LZ4_RATIO: usize = 255;
 
 pub(super) fn images(fatbin: &[u8]) -> Result<Vec<Cow<'_, [u8]>>, Damage> {
     read(fatbin).ok_or(Damage::Broken("fatbin"))
+}
+
+/// The fatbins that a linker has put one after another, with zeroes between them.
+#[cfg(feature = "analysis")]
+pub(super) fn split(mut section: &[u8]) -> Result<Vec<&[u8]>, Damage> {
+    let mut all = Vec::new();
+    while let Some(start) = section.iter().position(|byte| *byte != 0) {
+        section = &section[start..];
+        let length = || {
+            length_at(section, 8)?
+                .checked_add((word(section, 4)? >> 16) as usize)
+                .filter(|length| *length > 0)
+        };
+        all.push(length().and_then(|length| section.split_off(..length)).ok_or(Damage::Broken("fatbin"))?);
+    }
+    Ok(all)
 }
 
 fn read(fatbin: &[u8]) -> Option<Vec<Cow<'_, [u8]>>> {

@@ -20,6 +20,8 @@ mod nvidia_occupancy;
 mod offload_bundle;
 mod ptx;
 mod ptxas;
+#[cfg(feature = "analysis")]
+pub(crate) mod ready_made;
 mod spirv;
 mod ze_info;
 
@@ -136,7 +138,8 @@ impl Damage {
 
 /// Checks `bytes` against what is expected and lists its entry points by name.
 ///
-/// `log` is what the compiler printed. It has the spills that a cubin or an AMD code object does not record.
+/// `log` is what the compiler printed. It has the spills of an AMD code object's callees, and those of a cubin. Without
+/// a log, a cubin's are counted in its instructions.
 pub(crate) fn functions(bytes: &[u8], expected: Expected, log: &str) -> Result<Vec<Function>, Damage> {
     if bytes.is_empty() {
         return Err(Damage::Empty);

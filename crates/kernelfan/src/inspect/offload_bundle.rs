@@ -30,6 +30,13 @@ pub(super) fn images(bundle: &[u8]) -> Result<Vec<Cow<'_, [u8]>>, Damage> {
     Ok(entries(&unpacked).ok_or_else(broken)?.into_iter().map(|image| image.to_vec().into()).collect())
 }
 
+/// The bundles that a linker has put one after another. Each starts on a page, and the rest of the section follows it.
+#[cfg(feature = "analysis")]
+pub(super) fn split(section: &[u8]) -> Vec<&[u8]> {
+    let rests = (0..section.len()).step_by(4096).map(|start| &section[start..]);
+    rests.filter(|rest| rest.starts_with(MAGIC) || rest.starts_with(COMPRESSED_MAGIC)).collect()
+}
+
 /// Each entry is an offset, a size and a name. The host's is empty.
 fn entries(bundle: &[u8]) -> Option<Vec<&[u8]>> {
     let mut rest = bundle.strip_prefix(MAGIC)?;

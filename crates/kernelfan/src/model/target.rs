@@ -257,7 +257,7 @@ impl Target {
         Ok(Self::product(name)?.map(|target| vec![target]))
     }
 
-    fn of_arch(name: &str, vendor: Vendor, id: &str) -> Self {
+    pub(crate) fn of_arch(name: &str, vendor: Vendor, id: &str) -> Self {
         let arch = Arch { vendor, id: id.into() };
         Self { name: name.into(), folder: id.replace(':', "_"), arch, is_gpu: false }
     }

@@ -10,7 +10,7 @@ use crate::error::AnyError;
 
 const ZSTD_LEVEL: i32 = 12;
 
-pub(super) fn is_archive(path: &Path) -> bool {
+pub(crate) fn is_archive(path: &Path) -> bool {
     path.to_string_lossy().to_lowercase().ends_with(".tar.zst")
 }
 
@@ -49,7 +49,7 @@ pub(super) fn pack(folder: &Path, to: &Path) -> io::Result<()> {
 
 /// Calls `visit` with the name of each entry that is not a folder. It gets the content too, unless the entry is
 /// something other than a plain file inside the package, such as a link.
-pub(super) fn each_entry(
+pub(crate) fn each_entry(
     package: &Path,
     mut visit: impl FnMut(&str, Option<&mut dyn Read>) -> Result<(), AnyError>,
 ) -> Result<(), AnyError> {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::AnyError;
 use crate::report::provenance::{BundleRecipe, Provenance};
 use crate::report::read_versioned;
 use crate::{Error, Result};
@@ -109,8 +110,12 @@ impl Index {
     /// Reads the index of a package that is a folder. It does not check the files.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
         let path = folder.as_ref().join(INDEX);
-        let read = || read_versioned(&std::fs::read(&path)?, VERSION);
+        let read = || Self::parse(&std::fs::read(&path)?);
         read().map_err(|error| Error::of_file("read", &path, error))
+    }
+
+    pub(crate) fn parse(json: &[u8]) -> Result<Self, AnyError> {
+        read_versioned(json, VERSION)
     }
 
     /// Every file that it lists. Targets that share a file list it once each.

@@ -10,7 +10,7 @@ pub use index::{Compiler, File, Index, IndexedBundle, IndexedUnit};
 #[cfg(feature = "package")]
 mod checksums;
 #[cfg(feature = "package")]
-mod container;
+pub(crate) mod container;
 #[cfg(feature = "package")]
 mod header;
 #[cfg(feature = "package")]

@@ -4,6 +4,8 @@
 mod bundles;
 mod generated;
 mod kernels;
+#[cfg(feature = "analysis")]
+pub(crate) mod ready_made;
 mod settings;
 mod sources;
 mod steps;

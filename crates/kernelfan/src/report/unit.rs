@@ -77,6 +77,9 @@ pub(crate) struct CompileResult {
     figures: Vec<u8>,
     #[serde(skip)]
     functions: OnceLock<Vec<Vec<Function>>>,
+    /// The device code, if it was found in a file that another build made.
+    #[serde(skip)]
+    pub(crate) ready_made: Option<Vec<u8>>,
 }
 
 impl CompileResult {
@@ -197,6 +200,9 @@ impl Unit {
 
     /// The bytes that a GPU loads. That is its output, or for OpenMP the code object inside the executable.
     pub fn device_code(&self) -> Result<Vec<u8>> {
+        if let Some(code) = self.compiled.as_ref().and_then(|compiled| compiled.ready_made.clone()) {
+            return Ok(code);
+        }
         let missing = || Error::new(format!("`{}` has no output that a GPU loads", self.kernel()));
         let (path, compile) = self.output().zip(self.compile.as_ref()).ok_or_else(missing)?;
         let bytes = std::fs::read(&path).map_err(|error| Error::io("read", &path, &error))?;
@@ -277,7 +283,7 @@ impl Unit {
 
     /// Its entry points and their figures.
     pub fn functions(&self) -> &[Function] {
-        let position = self.compile.as_ref().and_then(|compile| {
+        let position = self.compile.as_ref().map_or(Some(0), |compile| {
             compile.route.request.archs.iter().position(|arch| *arch == self.target().arch)
         });
         self.compiled.as_ref().zip(position).map_or(&[], |(compiled, position)| compiled.functions(position))
@@ -286,7 +292,8 @@ impl Unit {
     /// Why its functions have no figures although it compiled, as with PTX.
     pub fn missing_figures(&self) -> Option<&str> {
         self.compiled.as_ref()?.digest?;
-        self.compile.as_ref()?.missing_figures(&self.target().arch)
+        let arch = &self.target().arch;
+        self.compile.as_ref().map_or(arch.missing_figures(), |compile| compile.missing_figures(arch))
     }
 
     /// Whether it is part of a host object that was not written because of other archs alone.

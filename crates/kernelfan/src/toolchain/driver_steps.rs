@@ -33,6 +33,7 @@ pub(crate) enum StepInput {
     Headers,
 }
 
+#[derive(Clone)]
 pub(crate) struct DriverStep {
     pub(crate) name: &'static str,
     pub(crate) command: Vec<String>,

@@ -2,6 +2,8 @@
 //! A toolchain may ask its tools questions. It never compiles a kernel, caches or prints.
 
 mod bundlers;
+#[cfg(feature = "launcher")]
+pub(crate) mod call;
 pub(crate) mod classify;
 mod discover;
 mod driver_steps;
@@ -19,6 +21,8 @@ pub(crate) use bundlers::{BundleKind, BundleMember, check_bundle};
 pub(crate) use discover::clang::as_clang;
 pub(crate) use discover::flags::{define as define_directive, header_paths};
 use discover::{clang, cuda_toolkit, programs, rocm};
+#[cfg(feature = "launcher")]
+pub(crate) use driver_steps::StepFile;
 pub(crate) use driver_steps::{DriverSplit, DriverStep, DriverSteps, StepInput};
 pub(crate) use host_link::{HostTarget, Linking};
 use kernelfan_engine::os::SystemCommand;
@@ -28,6 +32,8 @@ pub(crate) use part_commands::{DESCRIBE_FRAMES, PART, PartCommands};
 pub(crate) use route::{
     Bindings, DEPFILE, LINK_DEPFILE, Route, Split, Stage, StageInput, Tracking, Word, in_scratch,
 };
+#[cfg(feature = "launcher")]
+pub(crate) use routes::called::route as route_of_call;
 pub(crate) use routes::hip_split::{PRECOMPILED, PrecompiledSplit};
 pub(crate) use routes::opencl_amd_split::{BITCODE, BitcodeSplit, LIBRARY};
 use routes::opencl_nvidia;
@@ -83,6 +89,29 @@ pub(crate) enum DeviceLinking {
 }
 
 impl RouteOptions {
+    /// For a command that has all of its options already.
+    #[cfg(feature = "launcher")]
+    fn bare(language: Language, emit: Emit) -> Self {
+        Self {
+            language,
+            emit,
+            is_linked: false,
+            has_cxx: false,
+            include: Vec::new(),
+            flags: Vec::new(),
+            std: None,
+            opt_level: '0',
+            debug: false,
+            strip_unused: false,
+            incremental: false,
+            code_object_version: None,
+            toolchain: None,
+            has_own_arch_list: false,
+            shares_ptx: false,
+            host_target: None,
+        }
+    }
+
     /// Also gives the flags without those that say so.
     pub(crate) fn device_linking(&self) -> (DeviceLinking, Vec<String>) {
         let (mut is_relocatable, mut is_optimized, mut others) = (false, false, Vec::new());
@@ -117,7 +146,7 @@ impl RouteOptions {
 #[derive(Clone, Debug)]
 pub(crate) struct RouteRequest {
     pub(crate) options: Arc<RouteOptions>,
-    /// One arch, or for a host object all that it holds.
+    /// One arch, or for a host object all that it holds. A build system's call has none, as only its compiler reads them.
     pub(crate) archs: Vec<Arch>,
 }
 

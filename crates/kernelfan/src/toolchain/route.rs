@@ -209,6 +209,8 @@ pub(crate) struct Route {
     pub(crate) search: Arc<SearchPath>,
     /// The output holds the project's path in a form that a search of its bytes would not find.
     pub(crate) embeds_root: bool,
+    /// Messages have their paths as the compiler wrote them.
+    pub(crate) keeps_paths: bool,
     /// Why the stages may read files that cannot be known, so that no result is stored.
     pub(crate) doubt: Option<String>,
     /// The user's flags may keep headers out of the depfile, so every `#include` counts.
@@ -252,6 +254,7 @@ impl Route {
             libraries: Vec::new(),
             search,
             embeds_root: false,
+            keeps_paths: false,
             doubt: None,
             ignores_depfile: false,
             linker_option: None,

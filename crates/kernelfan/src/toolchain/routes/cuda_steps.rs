@@ -84,6 +84,10 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
             variables.push(variable);
             continue;
         }
+        // Whoever asked for a depfile makes it from the preprocessed texts.
+        if line.starts_with("-- Filter Dependencies --") {
+            continue;
+        }
         let variable = |name: &str| variables.iter().rfind(|(own, _)| *own == name).map(|(_, value)| *value);
         let mut command = plain_words(&line.replacen(
             "\"$CICC_PATH/",
@@ -175,7 +179,9 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
         .iter()
         .flat_map(|step| &step.command)
         .any(|word| KEEP_LINES.iter().any(|start| word.starts_with(start)));
-    steps.iter_mut().for_each(|step| step.ignores_lines = step.name == "cicc" && !keeps_lines);
+    steps
+        .iter_mut()
+        .for_each(|step| step.ignores_lines = ["cicc", "cudafe++"].contains(&step.name) && !keeps_lines);
     Some(DriverSteps { steps, messages })
 }
 

@@ -27,9 +27,12 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
             _ if has("-cc1") && has(source) => {
                 step.name = "host compile";
                 if has("-fcuda-is-device") {
-                    let arch =
-                        archs.next().filter(|arch| step.value("-target-cpu") == Some(&arch.processor()))?;
-                    (step.name, step.archs) = ("device compile", vec![arch.id.clone()]);
+                    let arch = archs.next();
+                    if arch.is_some_and(|arch| step.value("-target-cpu") != Some(&arch.processor())) {
+                        return None;
+                    }
+                    (step.name, step.archs) =
+                        ("device compile", arch.iter().map(|arch| arch.id.clone()).collect());
                 }
                 step.command.splice(
                     2..2,

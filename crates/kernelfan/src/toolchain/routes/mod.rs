@@ -1,5 +1,7 @@
 //! One file for each language and vendor, which spells out the commands that build it.
 
+#[cfg(feature = "launcher")]
+pub(crate) mod called;
 mod cuda;
 mod cuda_steps;
 mod hip;

@@ -1,0 +1,59 @@
+//! What the compiler launchers that use one cache share besides its results: counts of their calls, and seats.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::PathBuf;
+
+use crate::Cache;
+
+/// A line for each name: its count, a space, and the name.
+const COUNTS: &str = "launches";
+
+impl Cache {
+    /// Where launchers queue for the machine.
+    pub fn seats_folder(&self) -> PathBuf {
+        self.folder.join("seats")
+    }
+
+    /// Adds one to the count of the calls that ended in the way that `name` says.
+    pub fn count_launch(&self, name: &str) -> io::Result<()> {
+        let open = || {
+            File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join(COUNTS))
+        };
+        let mut file = open().or_else(|_| fs::create_dir_all(&self.folder).and_then(|()| open()))?;
+        file.lock()?;
+        let mut counts = parse(&io::read_to_string(&file).unwrap_or_default());
+        let count = counts.entry(name.into()).or_default();
+        *count = count.saturating_add(1);
+        let text: String = counts.iter().map(|(name, count)| format!("{count} {name}\n")).collect();
+        file.rewind()?;
+        file.write_all(text.as_bytes())?;
+        file.set_len(text.len() as u64)
+    }
+
+    /// What [`Cache::count_launch`] has counted.
+    pub fn launch_counts(&self) -> BTreeMap<String, u64> {
+        parse(&fs::read_to_string(self.folder.join(COUNTS)).unwrap_or_default())
+    }
+}
+
+fn parse(text: &str) -> BTreeMap<String, u64> {
+    let lines = text.lines().filter_map(|line| line.split_once(' '));
+    lines.filter_map(|(count, name)| Some((name.into(), count.parse().ok()?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_count_is_lost_when_many_count_at_once() {
+        let dir = tempfile::tempdir().unwrap();
+        let count = |name| (0..50).for_each(|_| Cache::new(dir.path()).count_launch(name).unwrap());
+        std::thread::scope(|scope| {
+            ["hit", "a b", "hit", "hit"].map(|name| scope.spawn(move || count(name))).len()
+        });
+        assert_eq!(Cache::new(dir.path()).launch_counts(), [("a b".into(), 50), ("hit".into(), 150)].into());
+    }
+}

@@ -1,0 +1,27 @@
+//! Writes the depfile that nvcc would: the files that its preprocessed texts enter, in the order in which they do.
+
+use rustc_hash::FxHashSet;
+
+use crate::toolchain::call::DepfileRequest;
+
+/// All that follows the rule's target. `None` if a path has an escape, which nvcc might spell in another way.
+pub(super) fn after_target(source: &str, texts: &[&[u8]], request: &DepfileRequest) -> Option<String> {
+    let (mut seen, mut headers) = (FxHashSet::from_iter([source]), Vec::new());
+    let lines =
+        texts.iter().flat_map(|text| memchr::memmem::find_iter(text, b"\n# ").map(|at| &text[at + 1..]));
+    for line in lines.map(|rest| &rest[..memchr::memchr(b'\n', rest).unwrap_or(rest.len())]) {
+        let Some((path, flags)) =
+            str::from_utf8(line).ok()?.split_once(" \"").and_then(|(_, rest)| rest.rsplit_once('"'))
+        else {
+            continue;
+        };
+        // The flag 1 enters a file, and 3 marks it as the system's. Clang also enters `<built-in>`.
+        let is_wanted = flags.starts_with(" 1") && (request.has_system_headers || !flags.contains('3'));
+        if is_wanted && !path.starts_with('<') && seen.insert(path) {
+            headers.push((!path.contains('\\')).then(|| path.replace(' ', "\\ "))?);
+        }
+    }
+    let list: String = headers.iter().map(|header| format!(" \\\n    {header}")).collect();
+    let rules = headers.iter().filter(|_| request.has_phony_rules).map(|header| format!("\n{header}:\n"));
+    Some(format!(" : {}{list}\n{}", source.replace(' ', "\\ "), rules.collect::<String>()))
+}

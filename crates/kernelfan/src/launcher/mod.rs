@@ -1,0 +1,141 @@
+//! `kernelfan COMPILER ARGS…`: one call of a build system, run as cached jobs. It has no manifest and no out-dir.
+
+mod notes;
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kernelfan_engine::path::parent;
+use kernelfan_engine::{Cache, Engine, Machine, Need, SCRATCH, Stop, Task, debug_log, os};
+
+use self::notes::Notes;
+use crate::Build;
+use crate::build::{LAUNCH_HIT, LAUNCH_MISS};
+use crate::compile::Compile;
+use crate::toolchain::call::{CompilerCall, Declined, Driver, through_hipcc};
+use crate::toolchain::route_of_call;
+
+/// The plain compiler has no limit, so this only ends a step that hangs.
+const TIMEOUT: Duration = Duration::from_secs(12 * 60 * 60);
+
+/// What is left for the caller of [`launch`] to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Launched {
+    /// The outputs are written, and these messages of the compiler's belong on standard error.
+    Compiled(String),
+    /// The plain command has to run.
+    Declined,
+}
+
+/// Does what the compiler's `command` would do in the current folder, if that is a compile which kernelfan understands
+/// and which succeeds. It obeys the variables that the manual lists for the launcher.
+pub fn launch(command: &[OsString]) -> Launched {
+    let location = Build::default().cache_location();
+    let cache = location.as_ref().ok().map(|(folder, _)| Arc::new(Cache::new(folder)));
+    let attempt = || {
+        let limit = location.as_ref().map_err(own_fault)?.1;
+        let cache = cache.as_ref().expect("a cache has been located");
+        let result = compile(command, cache);
+        cache.settle(limit);
+        result
+    };
+    let panicked = |_| Err(own_fault("it panicked"));
+    let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)).unwrap_or_else(panicked);
+    let (counted, launched) = match result {
+        Ok((counted, messages)) => (counted, Launched::Compiled(messages)),
+        Err(Declined { reason, detail }) => {
+            debug_log!("the plain compiler runs, because {reason}: {detail}");
+            (reason, Launched::Declined)
+        }
+    };
+    debug_log!("launched {command:?}: {counted}");
+    if let Some(cache) = cache {
+        let fault = cache.count_launch(counted).err().map(|error| error.to_string());
+        cache.fault().or(fault.as_deref()).inspect(|fault| debug_log!("{fault}"));
+    }
+    launched
+}
+
+/// Gives the name under which the call is counted, and its messages.
+fn compile(command: &[OsString], cache: &Arc<Cache>) -> Result<(&'static str, String), Declined> {
+    // This looks for a jobserver, which has to come before any file is opened.
+    let machine = Machine::new(setting::<NonZero<usize>>("KERNELFAN_JOBS")?, memory()?, Stop::default());
+    machine.check_file_limit().map_err(own_fault)?;
+    let machine = Arc::new(machine.shared_through(&cache.seats_folder()));
+    let root = Path::new(".").canonicalize().map_err(own_fault)?;
+    let call = Arc::new(read_call(command, &root)?);
+    let (notes, knowledge) = Notes::recall(cache, &call);
+    let remote = Build::default().remote().map_err(own_fault)?.0;
+    let engine = Arc::new(Engine::new(machine, root, Some(cache.clone()), knowledge).with_remote(remote));
+    let route = Arc::new(route_of_call(&engine, &call)?);
+    let notes = notes.after_probes(&engine, &route.tools);
+
+    let guess = call.driver.language().row().first_run.1 << 20;
+    let need = Need { priority: 0, memory: notes.peak_memory.unwrap_or(guess) };
+    let task = Arc::new(Task::new(engine.clone(), need, TIMEOUT, || ()));
+    let compile = Compile {
+        route: route.clone(),
+        sources: [call.source.clone()].into(),
+        defines: Arc::default(),
+        may_precompile: false,
+    };
+    let (own_call, own_task) = (call.clone(), task.clone());
+    let result = engine.machine().wait(async move { compile.call_result(&own_call, &own_task).await });
+    if let Some(fault) = engine.finish_remote(result.is_ok()) {
+        debug_log!("{fault}; the call went on without it");
+    }
+    let result = result?;
+    let outcome = &result.outcome;
+    let depfile = call.depfile.iter().zip(&result.depfile).map(|(request, text)| (&request.path, &text[..]));
+    for (path, bytes) in depfile.chain([(&call.output, outcome.outputs[0].bytes())]) {
+        os::replace_file(path.as_ref(), bytes)
+            .map_err(|error| own_fault(format!("cannot write {path}: {error}")))?;
+    }
+    let has_compiled = outcome.origin.is_run();
+    let peak_memory = Some(task.usage().peak_memory).filter(|peak| has_compiled && *peak > 0);
+    notes.save(&engine, &[&outcome.inputs[..], std::slice::from_ref(&route.tools)].concat(), peak_memory);
+    let messages = outcome.log.replace(SCRATCH, &std::env::temp_dir().to_string_lossy());
+    Ok((if has_compiled { LAUNCH_MISS } else { LAUNCH_HIT }, messages))
+}
+
+fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined> {
+    let words: Option<Vec<_>> = command.iter().map(|word| word.to_str().map(String::from)).collect();
+    let words = words
+        .filter(|_| root.to_str().is_some())
+        .ok_or_else(|| own_fault("a path or an argument is not UTF-8"))?;
+    let checked = |call: CompilerCall| {
+        call.side_effect().map_or(Ok(call), |option| Err(Declined::new(Declined::OPTION, option)))
+    };
+    let mut call = checked(CompilerCall::parse(&words, root, true)?)?;
+    if call.driver == Driver::Hipcc {
+        call = checked(through_hipcc(&words, root)?)?;
+    }
+    // The compiler refuses these, and kernelfan would make the folder or replace the source.
+    let is_writable = |path: &String| {
+        Path::new(parent(path)).is_dir()
+            && root.join(path).canonicalize().ok() != root.join(&call.source).canonicalize().ok()
+    };
+    let written = [&call.output].into_iter().chain(call.depfile.as_ref().map(|request| &request.path));
+    if !root.join(&call.source).is_file() || !written.into_iter().all(is_writable) {
+        return Err(Declined::new(Declined::NO_COMPILE, "its source is no file, or its output has no place"));
+    }
+    Ok(call)
+}
+
+fn memory() -> Result<Option<u64>, Declined> {
+    Ok(setting::<bytesize::ByteSize>("KERNELFAN_MEMORY")?.map(|size| size.as_u64()))
+}
+
+fn setting<T: std::str::FromStr>(name: &str) -> Result<Option<T>, Declined> {
+    let text = std::env::var(name).ok().filter(|text| !text.is_empty());
+    let wrong = |_| Declined::new("KERNELFAN_JOBS or KERNELFAN_MEMORY has a wrong value", name);
+    text.map(|text| text.parse().map_err(wrong)).transpose()
+}
+
+fn own_fault(detail: impl ToString) -> Declined {
+    Declined::new(Declined::OWN_FAULT, detail)
+}

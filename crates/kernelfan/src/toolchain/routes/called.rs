@@ -1,0 +1,210 @@
+//! The route of a call that a build system made: its own compiler, options and environment, and no default of ours.
+
+use std::sync::Arc;
+
+use kernelfan_engine::os::NULL_DEVICE;
+use kernelfan_engine::path::{is_bare_name, join};
+use kernelfan_engine::{Engine, Inputs, Key, PathState, Roots, SearchPath};
+
+use super::{cuda_steps, hip_steps};
+use crate::toolchain::call::{CallOption, CompilerCall, Declined, Driver};
+use crate::toolchain::discover::flags::{ExpandedFlags, define};
+use crate::toolchain::discover::programs::{is_executable, is_stand_in, variable};
+use crate::toolchain::route::{Route, Split, Stage, Tracking, Word, words};
+use crate::toolchain::{RouteOptions, RouteRequest, Toolchains};
+use crate::{Cause, Emit, Problem};
+
+/// The variables that steer nvcc, clang, GCC or their programs, by how their names start.
+const STEERING: &str = "NVCC_ NVVM CICC PTXAS_ CUDAFE_ OCG_ INCLUDES SYSTEM_INCLUDES CPATH C_INCLUDE_PATH \
+    CPLUS_INCLUDE_PATH COMPILER_PATH GCC_ DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CCC_ CC_PRINT CC_LOG CLANG_ LLVM_ \
+    LLD_ OFFLOAD_BUNDLER_ ROCM_PATH HIP_PATH HIP_DEVICE_LIB_PATH DEVICE_LIB_PATH AMD_COMGR LD_PRELOAD LD_AUDIT";
+/// With these, a compiler writes files or messages that only the plain one would.
+const WITH_SIDE_EFFECTS: [&str; 7] =
+    ["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "CC_PRINT", "CC_LOG", "CCC_", "LLD_REPRODUCE", "LD_"];
+/// They hold options that [`CompilerCall`] has read too.
+const NVCC_FLAGS: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+
+const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
+
+impl From<Problem> for Declined {
+    fn from(problem: Problem) -> Self {
+        Self::new(Self::TOOLCHAIN, problem.message)
+    }
+}
+
+pub(crate) fn route(engine: &Arc<Engine>, call: &CompilerCall) -> Result<Route, Declined> {
+    let mut environment = steering_variables()?;
+    let for_probes = environment.iter().filter(|(name, _)| !NVCC_FLAGS.contains(&&**name)).cloned().collect();
+    let toolchains = Toolchains { engine: engine.clone(), entries: Arc::default(), environment: for_probes };
+    let missing = || Declined::new(Declined::TOOLCHAIN, format!("{} was not found", call.program));
+    let program = toolchains.which(&call.program).ok_or_else(missing)?;
+    toolchains.check_no_wrapper(&program)?;
+    let emit = if call.emit == Emit::Ptx { Emit::Device } else { call.emit };
+    let request =
+        RouteRequest { options: RouteOptions::bare(call.driver.language(), emit).into(), archs: Vec::new() };
+    let mut route = match call.driver {
+        Driver::Nvcc => cuda(&toolchains, &request, &program, call)?,
+        _ => hip(&toolchains, &request, &program, call)?,
+    };
+
+    let written = |option: &CallOption| option.words.clone();
+    let mut flags: Vec<_> = call.arguments.iter().cloned().chain(call.settings().flat_map(written)).collect();
+    // nvcc's steps name this machine's GPUs, so only the call as a whole depends on which those are.
+    if let Some(native) = call.settings().find(|option| option.is_native()) {
+        flags.retain(|word| !native.words.contains(word));
+        environment.extend(variable(VISIBLE_GPUS).map(|list| (VISIBLE_GPUS.into(), list)));
+    }
+    toolchains.flag_inputs(&flags)?.apply(&mut route, &toolchains);
+    // Any value may be a file, and one that is none, such as an arch's name, must not be in every step's key.
+    route.tools =
+        Inputs::new(route.tools.iter().filter(|tool| tool.state != PathState::Absent).cloned().collect());
+    let pieces = ExpandedFlags::pieces_of(&flags);
+    if pieces.iter().any(|piece| {
+        piece.starts_with("-g") && !piece.starts_with("-gen") || piece.contains("debug") || piece == "-G"
+    }) {
+        // Debug information has the working folder, perhaps compressed, and by the name that the shell has for it.
+        route.embeds_root = true;
+        let root = engine.files().root();
+        let is_alias =
+            |path: &String| root != path && std::fs::canonicalize(path).is_ok_and(|real| real == root);
+        environment.extend(variable("PWD").filter(is_alias).map(|path| ("PWD".into(), path)));
+    }
+    match engine.files().shortage() {
+        Some(fault) => Err(Declined::new(Declined::OWN_FAULT, fault)),
+        None => Ok(Route { environment, keeps_paths: true, ..route }.finish()),
+    }
+}
+
+fn steering_variables() -> Result<Vec<(String, String)>, Declined> {
+    let mut variables = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let Some(name) =
+            name.to_str().filter(|name| STEERING.split(' ').any(|start| name.starts_with(start)))
+        else {
+            continue;
+        };
+        let has_effect = !value.is_empty() && WITH_SIDE_EFFECTS.iter().any(|start| name.starts_with(start));
+        let value = value.to_str().filter(|_| !has_effect);
+        variables.push((
+            name.into(),
+            value.ok_or_else(|| Declined::new(Declined::OPTION, format!("${name}")))?.into(),
+        ));
+    }
+    variables.sort();
+    Ok(variables)
+}
+
+/// The settings that bear on where headers are found. Without defines, most of a project's calls share one probe.
+fn search_settings(call: &CompilerCall) -> Vec<String> {
+    let left_out = ["-D", "-U", "-ccbin", "-t", "-dlto", "-lto"];
+    let bears =
+        |option: &&CallOption| !option.is_arch() && !option.is_phase() && !left_out.contains(&&*option.name);
+    call.settings().filter(bears).flat_map(|option| option.words.clone()).collect()
+}
+
+fn cuda(
+    toolchains: &Toolchains,
+    request: &RouteRequest,
+    nvcc: &str,
+    call: &CompilerCall,
+) -> Result<Route, Declined> {
+    let (host, passes_over_cache) = toolchains.nvccs_host_compiler(nvcc, call)?;
+    toolchains.check_no_wrapper(&host)?;
+    let toolkit = toolchains.toolkit(nvcc, Some(&host))?;
+    let settings = search_settings(call);
+    let facts = toolchains.host_facts(&words![nvcc], &host, &words![..&settings], &settings)?;
+    let programs = ["cicc", "ptxas", "cudafe++", "fatbinary"].map(|name| toolkit.program(name));
+    let programs =
+        [programs.into_iter().collect::<Result<_, _>>()?, facts.programs, vec![nvcc.into()]].concat();
+    let files = [facts.files, vec![toolkit.profile.clone(), toolkit.libdevice.clone()]].concat();
+
+    let values =
+        call.settings().filter(|option| option.name == "-D").filter_map(|option| option.value.as_deref());
+    // nvcc may or may not take a comma for the start of another define.
+    let defines: String = values.flat_map(|value| value.split(',').chain([value])).map(define).collect();
+    let search = SearchPath { preamble: facts.search.preamble.clone() + &defines, ..facts.search };
+    let ccbin = if passes_over_cache { words!["-ccbin", &host] } else { Vec::new() };
+    // nvcc orders its steps in another way when it writes a depfile.
+    let depfile = call.depfile.as_ref().map(|_| "-MD");
+    let command =
+        words![nvcc, ..ccbin, ..&call.arguments, ..depfile, "-x", "cu", Word::Source, "-o", Word::Output];
+    let stages = vec![Stage::compile(Tracking::Depfile, vec![command])];
+    Ok(Route {
+        split: Some(Split::Driver(cuda_steps::SPLIT)),
+        roots: Roots::default().with("cuda", toolkit.folder()),
+        obeys_epoch: true,
+        ..Route::new(
+            request,
+            toolkit.toolchain(""),
+            stages,
+            toolchains.tools(&programs, &files)?,
+            search.into(),
+        )
+    })
+}
+
+fn hip(
+    toolchains: &Toolchains,
+    request: &RouteRequest,
+    path: &str,
+    call: &CompilerCall,
+) -> Result<Route, Declined> {
+    let clang = toolchains.clang(path)?;
+    let any_device = ["--offload-device-only", "--offload-arch=gfx900", "-nogpulib", "-Qunused-arguments"];
+    let dialect = words![path, ..search_settings(call), ..any_device, "-x", "hip"];
+    let command = words![path, ..&call.arguments, "-x", "hip", Word::Source, "-o", Word::Output];
+    let objcopy = toolchains.which(&format!("{}/llvm-objcopy", clang.bin));
+    let route = toolchains.clang_route(
+        request,
+        &(clang, String::new()),
+        &dialect,
+        Tracking::Depfile,
+        command,
+        Vec::new(),
+    )?;
+    Ok(Route {
+        split: Some(Split::Driver(hip_steps::SPLIT)),
+        // The bundler runs it to put bitcode into a relocatable object.
+        tools: toolchains.with_programs(&route.tools, objcopy.as_slice())?,
+        ..route
+    })
+}
+
+impl Toolchains {
+    /// A wrapper may set variables or add options, which no list of steps shows.
+    fn check_no_wrapper(&self, program: &str) -> Result<(), Declined> {
+        let is_wrapper = is_stand_in(program.as_ref()) || self.is_script(program);
+        if is_wrapper { Err(Declined::new(Declined::WRAPPER, program)) } else { Ok(()) }
+    }
+
+    /// The host compiler that nvcc says it would run, and whether a link to ccache or its like stands before it.
+    fn nvccs_host_compiler(&self, nvcc: &str, call: &CompilerCall) -> Result<(String, bool), Declined> {
+        let chosen =
+            call.settings().filter(|option| option.name == "-ccbin").last().map(|option| &option.words[..]);
+        let question = [nvcc, "--dryrun", "-x", "cu", "-E", NULL_DEVICE].map(String::from);
+        let question = [&question, chosen.unwrap_or_default()].concat();
+        let places = self.probe(Key::new("host of nvcc").list(&question), |probe| {
+            let log = self.ask(probe, question.clone())?.log;
+            let lines = || log.lines().rev().filter_map(|line| line.strip_prefix("#$ "));
+            let setting = |name: &str| lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
+            probe.depend_on(&join(setting("_HERE_="), "nvcc.profile"));
+            let program = lines()
+                .find(|line| line.contains(" -E "))
+                .and_then(|line| shlex::split(line)?.into_iter().next());
+            let Some(program) = program else {
+                probe.forget();
+                return Err(Problem::new(Cause::Other, log));
+            };
+            let on_path = std::env::split_paths(setting("PATH="))
+                .map(|folder| folder.join(&program).to_string_lossy().into_owned());
+            Ok(if is_bare_name(&program) { on_path.collect() } else { vec![program] })
+        });
+        let found: Vec<_> = (*places).clone()?.into_iter().filter(|path| is_executable(path)).collect();
+        let position = found
+            .iter()
+            .position(|path| !is_stand_in(path.as_ref()))
+            .filter(|at| *at == 0 || chosen.is_none());
+        let host = position.and_then(|position| Some((self.which(&found[position])?, position > 0)));
+        host.ok_or_else(|| Declined::new(Declined::WRAPPER, found.join(", ")))
+    }
+}
