@@ -4,7 +4,7 @@ use crate::launcher::{contents, logged, run_line};
 use crate::project::Project;
 
 const LISTS: &str = "cmake_minimum_required(VERSION 3.21)
-project(example LANGUAGES CUDA HIP)
+project(example LANGUAGES CXX CUDA HIP)
 add_library(nvidia STATIC src/scale.cu src/more/scale.cu)
 target_include_directories(nvidia PRIVATE include)
 target_compile_definitions(nvidia PRIVATE FACTOR=3 NAME=\"k\")

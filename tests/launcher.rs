@@ -147,7 +147,7 @@ fn clang_and_hipcc_give_their_own_bytes() {
             format!("^{HIP} --offload-arch=gfx900 --config=./own.cfg -fgpu-rdc -g -MMD -MP -c k.hip"),
             &["k.o", "k.d"],
         ),
-        ("^hipcc --offload-arch=gfx900 -Isys -c k.hip -o k.o".into(), &["k.o"]),
+        ("HIP_PLATFORM=amd ^hipcc --offload-arch=gfx900 -Isys -c k.hip -o k.o".into(), &["k.o"]),
     ] {
         assert_same(&project, &command, files).exits(0);
     }
@@ -162,7 +162,7 @@ fn what_fails_or_is_not_understood_is_the_plain_compilers_and_is_counted() {
     assert_same(&project, "^nvcc -c bad.cu", &["bad.o"]).exits(2).says("\"tpyo\" is undefined");
     assert_same(&project, "^nvcc --version", &[]).exits(0).says("Cuda compilation tools");
     assert_same(&project, "^nvcc --no-such-option -c k.cu", &["k.o"]).exits(1);
-    assert_same(&project, "^nvcc -ptx k.cu -o absent/k.ptx", &[]).exits(1);
+    assert_same(&project, "^nvcc -cubin k.cu -o absent/k.cubin", &[]).says("absent/k.cubin");
     assert_same(&project, "^nvcc -ptx -keep k.cu -o k.ptx", &["k.ptx", "k.cpp1.ii"]).exits(0);
     assert_same(&project, "^gcc -c plain.c", &["plain.o"]).exits(0);
     assert_same(&project, "KERNELFAN_JOBS=many ^nvcc -ptx k.cu -o k.ptx", &["k.ptx"]).exits(0);
@@ -189,16 +189,18 @@ fn a_cache_that_cannot_be_written_costs_only_time() {
 #[test]
 fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
     let project = small();
-    let call = |archs: &str| format!("$KERNELFAN nvcc -arch=compute_80 -code={archs} -c $PWD/k.cu -o k.o");
+    let call = |archs: &str| {
+        format!("mkdir -p a; cd a; $KERNELFAN nvcc -arch=compute_80 -code={archs} -c $OLDPWD/k.cu -o k.o")
+    };
     let counts = |line: &str| jobs_of(&project, line, ["preprocess", "cicc", "ptxas", "host compile"]);
     assert_eq!(counts(&call("sm_80")), [2, 1, 1, 1]);
-    assert_eq!(counts(&format!("mkdir b; cd b; {}", call("sm_80").replace("$PWD", "$OLDPWD"))), [0; 4]);
+    assert_eq!(counts(&call("sm_80").replace(" a;", " b;")), [0; 4]);
     assert_eq!(counts(&call("sm_80,sm_86")), [2, 0, 1, 1]);
     project.write("k.cu", format!("// A comment.\n{SMALL}"));
     assert_eq!(counts(&call("sm_80")), [2, 0, 0, 0]);
     assert_eq!(counts(&format!("cp -r . ../other; cd ../other; {}", call("sm_80"))), [2, 0, 0, 1]);
     project.shell("nvcc -arch=compute_80 -code=sm_80 -c $PWD/../other/k.cu -o plain.o");
-    assert_eq!(contents(&project, "../other/k.o"), contents(&project, "plain.o"));
+    assert_eq!(contents(&project, "../other/a/k.o"), contents(&project, "plain.o"));
 }
 
 #[test]

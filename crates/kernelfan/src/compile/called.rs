@@ -69,7 +69,9 @@ impl Compile {
         let Some(Split::Driver(split)) = &self.route.split else { return Err(unclear()) };
         let listed = with_cuid.list_steps(split, task).await.map_err(|_| unclear())?;
         let mut steps = listed.steps;
-        let (last, name) = (steps.len().checked_sub(1).ok_or_else(unclear)?, self.output_name());
+        // Under `-ptx`, ptxas may check the output after it has been written.
+        let name = self.output_name();
+        let last = steps.iter().rposition(|step| step.writes(&name)).ok_or_else(unclear)?;
         let object = steps[last].outputs.iter().position(|file| file.shared == name).ok_or_else(unclear)?;
         let depfile_step = match &call.depfile {
             Some(request) if call.driver == Driver::Clang => {

@@ -19,10 +19,10 @@ pub(super) async fn run_remembered(task: &Task, job: Job) -> Outcome {
     let without_lines = remembered_if(task, keys.without_lines, task.run_remembered(&job), is_silent);
     let Some((key, hash)) = keys.without_paths else { return without_lines.await };
     let lacks_hash = |blob: &Blob| memmem::find(blob.bytes(), &hash).is_none();
-    remembered_if(task, key, without_lines, |outcome| {
-        is_silent(outcome) && outcome.outputs.iter().all(lacks_hash)
-    })
-    .await
+    // The host's stubs name the source in their line marks, which reach no output but messages.
+    let anywhere = async { without_lines.await.without_root() };
+    remembered_if(task, key, anywhere, |outcome| is_silent(outcome) && outcome.outputs.iter().all(lacks_hash))
+        .await
 }
 
 /// Messages have line numbers and paths, so only a run without any may serve other texts.
@@ -77,7 +77,8 @@ impl LooseKeys {
                 command[position].clear();
             }
         }
-        let hash = hash.filter(|hash| !asks_for_path && hash.iter().all(u8::is_ascii_hexdigit));
+        let hash =
+            hash.filter(|hash| !asks_for_path && !job.embeds_root && hash.iter().all(u8::is_ascii_hexdigit));
         let key = || Key::new("without paths").part(job.key().finish()).finish();
         Some(Self { without_lines, without_paths: hash.map(|hash| (key(), hash)) })
     }

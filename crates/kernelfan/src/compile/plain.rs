@@ -87,8 +87,9 @@ impl Compile {
 
     /// nvcc tells a file's kind by its extension.
     pub(super) fn output_name(&self) -> String {
-        let request = &self.route.request;
-        format!("out{}", request.archs.first().map_or(".o", |arch| extension(request.options.emit, arch)))
+        let (archs, emit) = (&self.route.request.archs, self.route.request.options.emit);
+        let of_call = if emit == crate::Emit::Ptx { ".ptx" } else { ".o" };
+        format!("out{}", archs.first().map_or(of_call, |arch| extension(emit, arch)))
     }
 
     fn stage_runs(&self) -> Vec<StageRun<'_>> {

@@ -95,7 +95,7 @@ impl DriverStep {
         }
     }
 
-    pub(super) fn writes(&self, shared: &str) -> bool {
+    pub(crate) fn writes(&self, shared: &str) -> bool {
         self.outputs.iter().any(|file| file.shared == shared)
     }
 

@@ -38,23 +38,27 @@ impl CompilerCall {
             let words: Vec<_> = words.into_iter().filter(|word| !word.starts_with('$')).collect();
             options.extend(split_options(Driver::Clang, &words).ok()?);
         }
-        let text: String = options.iter().chain(&self.options).map(as_hashed).collect();
+        let [configured, given] =
+            [&options, &self.options].map(|all| all.iter().map(as_hashed).collect::<String>());
+        // The program's name may stand for options, as that of `clang++` does.
+        let machine = kernelfan_engine::path::file_name(&self.program).split_once("-clang");
+        let target = machine.map(|(triple, _)| format!("-target {triple}")).unwrap_or_default();
+        let texts = ["", "--driver-mode=g++"].map(|mode| format!("{configured}{target}{mode}{given}"));
         // Up to version 20 clang takes the real path, and later ones take it as it was written.
         let real = folder.join(&self.source).canonicalize().ok()?;
-        let sum = |path: &str, added: &str| {
-            let digest = Md5::new().chain_update(path).chain_update(&text).chain_update(added).finalize();
-            digest.first_chunk().map(|low| format!("{:x}", u64::from_le_bytes(*low)))
-        };
-        let path = [real.to_str()?, &self.source]
-            .into_iter()
-            .find(|path| sum(path, QUESTION).as_deref() == rest.split('"').next())?;
-        Some(vec![format!("-cuid={}", sum(path, "")?)])
+        let paths = [real.to_str()?, &self.source];
+        let sum =
+            |text: &str| Md5::digest(text).first_chunk().map(|low| format!("{:x}", u64::from_le_bytes(*low)));
+        let mut guesses = paths.iter().flat_map(|path| texts.iter().map(move |text| format!("{path}{text}")));
+        let hashed =
+            guesses.find(|text| sum(&format!("{text}{QUESTION}")).as_deref() == rest.split('"').next())?;
+        Some(vec![format!("-cuid={}", sum(&hashed)?)])
     }
 }
 
 fn as_hashed(option: &CallOption) -> String {
     match &option.value {
-        _ if option.role == Role::Input => String::new(),
+        _ if option.role == Role::Input || option.name.starts_with("--config") => String::new(),
         Some(value) if option.name == "-l" => format!("-l{value}"),
         Some(value) if !option.is_arch() => format!("{} {value}", option.name),
         _ => option.to_string(),

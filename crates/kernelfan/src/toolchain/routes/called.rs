@@ -12,7 +12,7 @@ use crate::toolchain::discover::flags::{ExpandedFlags, define};
 use crate::toolchain::discover::programs::{is_executable, is_stand_in, variable};
 use crate::toolchain::route::{Route, Split, Stage, Tracking, Word, words};
 use crate::toolchain::{RouteOptions, RouteRequest, Toolchains};
-use crate::{Cause, Emit, Problem};
+use crate::{Cause, Problem};
 
 /// The variables that steer nvcc, clang, GCC or their programs, by how their names start.
 const STEERING: &str = "NVCC_ NVVM CICC PTXAS_ CUDAFE_ OCG_ INCLUDES SYSTEM_INCLUDES CPATH C_INCLUDE_PATH \
@@ -39,9 +39,10 @@ pub(crate) fn route(engine: &Arc<Engine>, call: &CompilerCall) -> Result<Route, 
     let missing = || Declined::new(Declined::TOOLCHAIN, format!("{} was not found", call.program));
     let program = toolchains.which(&call.program).ok_or_else(missing)?;
     toolchains.check_no_wrapper(&program)?;
-    let emit = if call.emit == Emit::Ptx { Emit::Device } else { call.emit };
-    let request =
-        RouteRequest { options: RouteOptions::bare(call.driver.language(), emit).into(), archs: Vec::new() };
+    let request = RouteRequest {
+        options: RouteOptions::bare(call.driver.language(), call.emit).into(),
+        archs: Vec::new(),
+    };
     let mut route = match call.driver {
         Driver::Nvcc => cuda(&toolchains, &request, &program, call)?,
         _ => hip(&toolchains, &request, &program, call)?,

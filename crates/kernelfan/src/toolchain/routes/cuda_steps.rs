@@ -101,7 +101,7 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
                 .find(|path| is_executable(path))?;
         }
         drop_overridden_path(&mut command);
-        if route.request.options.emit == Emit::Device {
+        if route.request.options.emit != Emit::Object {
             // nvcc asks cicc for host stubs with a cubin and not with PTX. Without them, one run serves both.
             for option in ["--gen_c_file_name", "--stub_file_name", "--gen_device_file_name"] {
                 let position = command.iter().position(|word| word == option);
