@@ -43,3 +43,41 @@ fn two_targets_give_a_diff() {
     let run = project.run(&["disasm", "k", "-t", "Fiji,gfx900"]).exits(0).says("--- Fiji\n+++ gfx900\n");
     run.says("\n-\tflat_store_dword").says("\n+\tglobal_store_dword").says("\n \ts_endpgm");
 }
+
+#[test]
+fn the_padding_after_a_function_is_dropped() {
+    let project = Project::with_kernel(SOURCE, "");
+    project.run(&["disasm", "k", "-t", "gfx1030"]).exits(0).says_times("s_endpgm", 2).says_times("s_code_end", 0).says_times("s_nop", 0);
+    project.run(&["disasm", "k", "-t", "sm_80"]).exits(0).says_times("EXIT", 2).says_times("NOP", 0);
+}
+
+#[test]
+fn the_intermediate_form_is_llvm_ir_or_ptx() {
+    let project = Project::with_kernel(SOURCE, "");
+    let run = project.run(&["disasm", "k", "--ir", "--function", "two"]).exits(0);
+    run.says_times("define ", 1).says("store i32 2136610583");
+    project.run(&["disasm", "k", "-t", "sm_80", "--ir"]).exits(0).says(".entry two(").says("st.global");
+}
+
+#[test]
+fn two_variants_and_the_last_edit_give_a_diff() {
+    let project = Project::new(&[
+        ("targets.toml", "targets = 'gfx900'\n[[kernel]]\nsource = 'k.cl'\nname = 'k{VALUE}'\nvariants = { VALUE = [4369, 8738] }"),
+        ("k.cl", crate::project::KERNEL),
+    ]);
+    let has_changed = |arguments: &[&str], old: &str, new: &str| {
+        let text = project.run(arguments).exits(0).stdout;
+        let has = |sign: char, value: &str| text.lines().any(|line| line.starts_with(sign) && line.contains(value));
+        assert!(has('-', old) && has('+', new), "{text}");
+    };
+    has_changed(&["disasm", "k4369", "k8738"], "0x1111", "0x2222");
+    project.run(&["disasm", "k4369", "--last-edit"]).exits(2).says("no earlier code");
+    project.built();
+    project.edit("k.cl", "VALUE", "VALUE + 1");
+    // It is the same whether or not the edit has been built, and a comment is no edit of the code.
+    for _ in 0..3 {
+        has_changed(&["disasm", "k4369", "--last-edit"], "0x1111", "0x1112");
+        project.write("k.cl", project.read("k.cl") + "// A comment.\n");
+        project.built();
+    }
+}

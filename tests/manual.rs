@@ -4,7 +4,7 @@ use crate::project::{BINARY, PLAIN, Project};
 use crate::tools::{installed, repository};
 
 /// The first block in this language on a page.
-fn block(page: &str, language: &str) -> String {
+pub(crate) fn block(page: &str, language: &str) -> String {
     let text = std::fs::read_to_string(repository().join("docs").join(page)).unwrap();
     text.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0.into()
 }

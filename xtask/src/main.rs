@@ -4,6 +4,7 @@ mod bench;
 mod dist;
 mod fuzz;
 mod gpu_test;
+mod liveness;
 mod programs;
 mod servers;
 mod setup;
@@ -25,6 +26,8 @@ const SCRIPTS: &[&str] = &[
     "tests/released/write-json.sh",
 ];
 
+const PAGE_SCRIPT: &str = "crates/kernelfan-cli/src/html/page.js";
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
@@ -36,7 +39,7 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Install what the tests need, and run rustfmt, clippy and shellcheck on all code
+    /// Install what the tests need, and run the formatters, linters and type checkers on all code
     Lint,
     /// Time kernelfan beside Ninja, ccache and sccache, and print the ratios
     Bench(bench::Options),
@@ -44,6 +47,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Make many random edits, and compare each incremental build with a clean one
     Soak(soak::Options),
+    /// Hold the live registers of `disasm --live` against LLVM's own, on darktable's kernels
+    Liveness,
     /// Make the release archive in target/dist
     Dist,
     /// Build kernels for this machine's NVIDIA GPU, run them, and compare with the CPU
@@ -79,6 +84,10 @@ fn main() -> Result<()> {
             setup::for_testing()?;
             soak::run(&options)
         }
+        Task::Liveness => {
+            setup::for_benchmarking()?;
+            liveness::run()
+        }
         Task::Dist => dist::archive(),
         Task::GpuTest(options) => gpu_test::run(&options),
     }
@@ -98,7 +107,26 @@ fn lint() -> Result<()> {
     let included = ["embed/interface.rs", "model/lookup.rs"]
         .map(|name| repository().join("crates/kernelfan/src").join(name));
     run(Command::new("rustfmt").args(["--check", "--edition=2024"]).args(included))?;
-    run(Command::new("shellcheck").args(SCRIPTS).current_dir(repository()))
+    run(Command::new("shellcheck").args(SCRIPTS).current_dir(repository()))?;
+    let web = setup::tools("web/bin")?;
+    run(Command::new(web.join("biome"))
+        .args(["ci", "--error-on-warnings", PAGE_SCRIPT])
+        .current_dir(repository()))?;
+    let strict = [
+        "--noEmit",
+        "--allowJs",
+        "--checkJs",
+        "--strict",
+        "--target",
+        "es2023",
+        "--moduleDetection",
+        "force",
+    ];
+    run(Command::new(web.join("node"))
+        .arg(web.join("tsc"))
+        .args(strict)
+        .arg(PAGE_SCRIPT)
+        .current_dir(repository()))
 }
 
 fn build(manifest: PathBuf) -> Result<()> {

@@ -1,23 +1,24 @@
 //! `kernelfan analyze`: each function's figures on each target, the worst first.
 
-use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
-use kernelfan::{Baseline, Comparison, Figure, Function, Regression, Unit};
+use kernelfan::{Baseline, Comparison, Disassembler, Figure, Regression};
 use serde_json::json;
 
 use crate::args::{AnalyzeArgs, GlobalOptions};
 use crate::destination::{Content, Destination};
 use crate::exit::ExitStatus;
-use crate::figures::{cell, figure_names, figures, occupancy_percent};
+use crate::figures::{cell, figure_names, to_gain};
+use crate::ranking::{self, MIX_NAMES, Row};
 use crate::table::{Format, Table};
 use crate::terminal::{counted, say};
 use crate::{runner, terminal};
 
-/// The columns of AMD's Radeon GPU Analyzer, so that scripts written for it work, and then three of our own.
+/// The columns of AMD's Radeon GPU Analyzer, so that scripts written for it work, and then our own.
 const CSV_COLUMNS: &str = "DEVICE,SCRATCH_MEM,THREADS_PER_WORKGROUP,WAVEFRONT_SIZE,AVAILABLE_LDS_BYTES,USED_LDS_BYTES,\
     AVAILABLE_SGPRs,USED_SGPRs,SGPR_SPILLS,AVAILABLE_VGPRs,USED_VGPRs,VGPR_SPILLS,CL_WORKGROUP_X_DIMENSION,\
-    CL_WORKGROUP_Y_DIMENSION,CL_WORKGROUP_Z_DIMENSION,ISA_SIZE,kernel,function,occupancy";
+    CL_WORKGROUP_Y_DIMENSION,CL_WORKGROUP_Z_DIMENSION,ISA_SIZE,kernel,function,occupancy,fewer-registers,fewer-sgprs,fewer-shared";
 
 pub(crate) fn run(options: &GlobalOptions, args: &AnalyzeArgs) -> Result<ExitStatus> {
     let baseline = args.baseline.as_deref().map(Baseline::load).transpose()?;
@@ -38,9 +39,9 @@ pub(crate) fn run(options: &GlobalOptions, args: &AnalyzeArgs) -> Result<ExitSta
         print_comparison(&comparison, options.format)?;
         is_sound &= comparison.regressions.is_empty();
     } else if args.save_baseline.is_none() {
-        print(report.units(), options.format)?;
+        print(&ranking::rows(report.units(), &args.ranking, &Disassembler::new(&project)?)?, options.format)?;
     }
-    let missing: std::collections::BTreeSet<_> = report
+    let missing: BTreeSet<_> = report
         .units()
         .iter()
         .filter_map(|unit| Some((unit.target().arch(), unit.missing_figures()?)))
@@ -83,37 +84,33 @@ fn print_comparison(
     Ok(())
 }
 
-fn print(units: &[Unit], format: Format) -> Result<()> {
-    let mut rows: Vec<_> =
-        units.iter().flat_map(|unit| unit.functions().iter().map(move |function| (unit, function))).collect();
-    rows.sort_by_key(|(unit, function)| {
-        let occupancy = occupancy_percent(function).unwrap_or(100);
-        let worst = [function.spills, function.scratch, Some(100 - occupancy.min(100)), function.registers];
-        (Reverse(worst.map(Option::unwrap_or_default)), unit.kernel(), &function.name, figures(function))
-    });
+fn print(rows: &[Row], format: Format) -> Result<()> {
     match format {
         Format::Json => {
-            let entry = |(unit, function): &(&Unit, &Function)| {
+            let entry = |Row { unit, function, variant, mix }: &Row| {
                 let mut entry = json!({ "kernel": unit.kernel(), "target": unit.target().name(), "arch": unit.target().arch() });
                 let serde_json::Value::Object(figures) = json!(function) else {
                     unreachable!("a struct is an object")
                 };
                 figures.into_iter().for_each(|(key, value)| entry[key] = value);
+                (entry["variant"], entry["mix"]) = (json!(variant), json!(mix));
                 entry
             };
             terminal::print_json(
                 &json!({ "version": 1, "functions": rows.iter().map(entry).collect::<Vec<_>>() }),
             )?;
         }
-        Format::Csv => csv(&rows).print(format),
-        _ => readable(&rows).print(format),
+        Format::Csv => csv(rows).print(format),
+        _ => readable(rows).print(format),
     }
     Ok(())
 }
 
-fn csv(rows: &[(&Unit, &Function)]) -> Table {
-    let mut table = Table::new(&CSV_COLUMNS.split(',').collect::<Vec<_>>());
-    for (unit, function) in rows {
+fn csv(rows: &[Row]) -> Table {
+    let keys: BTreeSet<_> = rows.iter().flat_map(|row| row.variant.keys().map(String::as_str)).collect();
+    let mut table =
+        Table::new(&CSV_COLUMNS.split(',').chain(MIX_NAMES).chain(keys.iter().copied()).collect::<Vec<_>>());
+    for Row { unit, function, variant, mix } in rows {
         let [x, y, z] = function.workgroup.map_or([None; 3], |size| size.map(Some));
         let numbers = [
             [function.scratch, function.max_threads, function.wavefront_size],
@@ -122,7 +119,14 @@ fn csv(rows: &[(&Unit, &Function)]) -> Table {
             [function.registers, function.vgpr_spills.or(function.spills), x],
             [y, z, function.code_size],
         ];
-        let ours = [unit.kernel().into(), function.name.clone(), cell(function.occupancy)];
+        let counts = (0..MIX_NAMES.len()).map(|position| mix.map(|mix| mix.counts()[position].1));
+        let ours =
+            [function.occupancy, function.fewer_registers, function.fewer_sgprs, function.fewer_shared];
+        let ours = [unit.kernel().into(), function.name.clone()]
+            .into_iter()
+            .chain(ours.into_iter().chain(counts).map(cell));
+        let ours =
+            ours.chain(keys.iter().map(|key| variant.get(*key).map(ToString::to_string).unwrap_or_default()));
         table.push(
             [unit.target().name().into()]
                 .into_iter()
@@ -134,10 +138,10 @@ fn csv(rows: &[(&Unit, &Function)]) -> Table {
 }
 
 /// Targets on which a function has the same figures share a row.
-fn readable(rows: &[(&Unit, &Function)]) -> Table {
-    let mut table =
-        Table::new(&[&["kernel", "function"][..], &figure_names(), &["limited by", "targets"]].concat());
-    let cells = |(unit, function): &(&Unit, &Function)| {
+fn readable(rows: &[Row]) -> Table {
+    let more = ["limited by", "fewer, to gain", "v/s/mem/sh/br", "targets"];
+    let mut table = Table::new(&[&["kernel", "function"][..], &figure_names(), &more].concat());
+    let cells = |Row { unit, function, mix, .. }: &Row| {
         let mut cells = vec![unit.kernel().into(), function.name.clone()];
         cells.extend(Figure::all().iter().map(|figure| {
             match (figure, figure.of(function), function.max_occupancy) {
@@ -146,9 +150,14 @@ fn readable(rows: &[(&Unit, &Function)]) -> Table {
             }
         }));
         cells.push(function.limited_by.clone().unwrap_or_default());
+        cells.push(to_gain(function).unwrap_or_default());
+        cells.push(
+            Vec::from_iter(mix.iter().flat_map(|mix| mix.counts()).map(|(_, count)| count.to_string()))
+                .join("/"),
+        );
         cells
     };
-    let rows: Vec<_> = rows.iter().map(|row| (cells(row), row.0.target().name())).collect();
+    let rows: Vec<_> = rows.iter().map(|row| (cells(row), row.unit.target().name())).collect();
     for equal in rows.chunk_by(|a, b| a.0 == b.0) {
         let targets: Vec<_> = equal.iter().map(|(_, target)| *target).collect();
         table.push(equal[0].0.iter().cloned().chain([targets.join(", ")]));

@@ -48,7 +48,7 @@ pub(crate) enum Command {
     },
     /// Show each function's registers, spills, memory and occupancy, or compare them with a baseline
     Analyze(AnalyzeArgs),
-    /// Show a kernel's instructions for one target, or how those for two differ
+    /// Show a kernel's instructions and where its registers go, or how two differ
     Disasm(DisasmArgs),
     /// Build, and put the outputs, an index and checksums in a folder or a .tar.zst
     Package(PackageArgs),
@@ -92,6 +92,9 @@ pub(crate) struct BuildArgs {
     /// Write a page with the results, figures and timeline here
     #[arg(long, value_name = "FILE")]
     pub(crate) html: Option<PathBuf>,
+    /// Put the source, instructions, live registers and graph of the N worst functions in the page, or of `all`
+    #[arg(long, value_name = "N", num_args = 0..=1, require_equals = true, default_missing_value = "50", value_parser = count, requires = "html")]
+    pub(crate) listings: Option<usize>,
     /// Write the results as JUnit XML here
     #[arg(long, value_name = "FILE")]
     pub(crate) junit: Option<PathBuf>,
@@ -113,6 +116,10 @@ fn language_help() -> String {
     let names: Vec<_> = Language::all().map(Language::name).collect();
     let (last, others) = names.split_last().expect("there are languages");
     format!("The language of files that are not in the manifest: {} or {last}", others.join(", "))
+}
+
+fn count(text: &str) -> Result<usize, &'static str> {
+    if text == "all" { Ok(usize::MAX) } else { text.parse().map_err(|_| "it is a number, or `all`") }
 }
 
 fn shard(text: &str) -> Result<(usize, usize), &'static str> {
@@ -146,13 +153,47 @@ pub(crate) struct AnalyzeArgs {
     /// How much worse a figure may get [default: 0 for spills, scratch and occupancy, 5 for the rest]
     #[arg(long, value_name = "[FIGURE=]PERCENT", requires = "baseline", value_delimiter = ',')]
     pub(crate) tolerance: Vec<Tolerance>,
+    #[command(flatten)]
+    pub(crate) ranking: Ranking,
+}
+
+#[derive(Args)]
+#[group(multiple = true, conflicts_with_all = ["baseline", "save_baseline"])]
+pub(crate) struct Ranking {
+    /// Order by these figures or variant keys, the best first; a - before one turns it round [default: the worst first]
+    #[arg(long, value_name = "FIGURE", value_delimiter = ',', allow_hyphen_values = true)]
+    pub(crate) sort: Vec<String>,
+    /// Only the first N rows of each target
+    #[arg(long, value_name = "N")]
+    pub(crate) top: Option<NonZero<usize>>,
+    /// Only the rows for which this holds, such as 'spills == 0 && occupancy >= 4'
+    #[arg(long = "where", value_name = "CONDITION")]
+    pub(crate) conditions: Vec<String>,
+    /// Only this function
+    #[arg(long, value_name = "NAME")]
+    pub(crate) function: Option<String>,
 }
 
 #[derive(Args)]
 pub(crate) struct DisasmArgs {
-    /// A kernel's name, or a source file
+    /// A kernel's name, a source file, or a file with built code
     #[arg(value_name = "KERNEL")]
     pub(crate) name: String,
+    /// Another, such as a second variant, to compare it with
+    #[arg(conflicts_with_all = ["cfg", "last_edit", "save_code"])]
+    pub(crate) other: Option<String>,
+    /// Show the live registers beside each instruction, and the source lines that lead to their peak
+    #[arg(long, conflicts_with_all = ["ir", "save_code"])]
+    pub(crate) live: bool,
+    /// Draw a function's control-flow graph here: as SVG, or for Graphviz if the name ends in .dot
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["ir", "save_code"])]
+    pub(crate) cfg: Option<PathBuf>,
+    /// Show the LLVM IR or the PTX
+    #[arg(long, conflicts_with_all = ["source", "save_code"])]
+    pub(crate) ir: bool,
+    /// Compare with the code from before the last edit
+    #[arg(long, conflicts_with_all = ["source", "live", "cfg", "ir", "save_code"])]
+    pub(crate) last_edit: bool,
     /// Only this function
     #[arg(long, value_name = "NAME")]
     pub(crate) function: Option<String>,

@@ -10,7 +10,7 @@ use kernelfan_engine::os;
 use serde_json::Value;
 
 use crate::workflow_commands::inert_text;
-use crate::{html, junit};
+use crate::{graph, html, junit};
 
 /// An empty file with one of these, or with a language's own, is somebody's source and no placeholder.
 const SOURCE_EXTENSIONS: [&str; 13] =
@@ -22,6 +22,7 @@ pub(crate) enum Content {
     Report,
     Baseline,
     DeviceCode,
+    Graph,
 }
 
 /// A path that a flag names.
@@ -98,6 +99,10 @@ impl Destination<'_> {
             _ if meta.len() == 0 => !has_source_extension(&self.real_path()),
             Content::Report => is_report(self.path).with_context(unreadable)?,
             Content::Baseline => Baseline::load_to_extend(self.path).map(|_| true)?,
+            Content::Graph => {
+                let bytes = fs::read(self.path).with_context(unreadable)?;
+                graph::STARTS.iter().any(|start| bytes.starts_with(start.as_bytes()))
+            }
             Content::DeviceCode => kernelfan::has_device_code(&fs::read(self.path).with_context(unreadable)?),
         };
         ensure!(is_ours, self.refusal("is no earlier file of this kind from kernelfan"));

@@ -24,7 +24,7 @@ pub(crate) struct Finding<'a> {
 /// Gathers equal messages. Warnings come first, so that errors end up nearest the prompt.
 pub(crate) fn collect<'a>(units: impl IntoIterator<Item = &'a Unit>) -> Vec<Finding<'a>> {
     let (mut all, mut known) = (Vec::<Finding>::new(), HashMap::new());
-    for unit in units {
+    for unit in units.into_iter().filter(|unit| !unit.is_dropped()) {
         let problem =
             unit.problem().filter(|problem| unit.status().is_failure() && problem.cause != Cause::Source);
         let mut add = |key: String, text: String, is_error, diagnostic| {

@@ -4,6 +4,7 @@
 mod exit;
 mod figures;
 mod markup;
+mod parallel;
 mod workflow_commands;
 
 // The process's streams and signals.
@@ -12,6 +13,8 @@ mod terminal;
 
 // The parts of what is printed.
 mod findings;
+mod graph;
+mod live;
 mod progress;
 mod table;
 
@@ -22,8 +25,10 @@ mod github;
 mod html;
 mod junit;
 
-// The files that flags ask for.
+// What flags ask for: files, listings for the page, and an order.
 mod destination;
+mod listings;
+mod ranking;
 
 // The builds that commands run.
 mod runner;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use kernelfan::{Event, Status, Unit};
+use kernelfan::{Cause, Event, Status, Unit};
 
 use crate::terminal::{self, BOLD, DIM, abridged, counted, shell_line, verdict};
 
@@ -137,7 +137,11 @@ impl Progress {
                 self.kernel_line(&units);
                 units.iter().for_each(|unit| self.unit_line(unit));
             } else if units.iter().all(|unit| unit.status() == Status::Skipped) {
-                let reason = units[0].reason().unwrap_or("the build stopped first");
+                let reason = match units[0].problem().filter(|_| units[0].is_dropped()) {
+                    Some(problem) if problem.cause == Cause::Budget => "dropped, as it is over its budget",
+                    Some(_) => "dropped, as it does not compile",
+                    None => units[0].reason().unwrap_or("the build stopped first"),
+                };
                 self.skipped.entry(reason.into()).or_default().push(units[0].kernel().into());
             } else if !units.iter().all(is_idle) {
                 self.kernel_line(&units);

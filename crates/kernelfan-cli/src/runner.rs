@@ -6,7 +6,7 @@ use kernelfan::{Build, Report, Session};
 use crate::args::{BuildArgs, GlobalOptions};
 use crate::destination::{self, Content, Destination};
 use crate::progress::Progress;
-use crate::{conclusion, html, junit, signals, terminal};
+use crate::{conclusion, html, junit, listings, signals, terminal};
 
 /// A build that is one step of another command. That command owns standard output, so this prints only when
 /// something went wrong, and then to standard error. `own` is a file that the command will write afterwards.
@@ -48,17 +48,19 @@ pub(crate) fn build(options: &GlobalOptions, build: &Build, shows_lines: bool) -
     Ok(report?)
 }
 
-type Render = fn(&Report) -> Result<String>;
+type Render = fn(&GlobalOptions, &BuildArgs, &Report) -> Result<String>;
 
 fn reports<'a>(
     options: &'a GlobalOptions,
     args: &'a BuildArgs,
 ) -> impl Iterator<Item = (Destination<'a>, Render)> {
     let all: [(_, _, Render); 4] = [
-        ("--report", &options.report, |report| terminal::json(report)),
-        ("--compile-commands", &args.compile_commands, |report| terminal::json(&compile_commands(report))),
-        ("--junit", &args.junit, |report| Ok(junit::document(report))),
-        ("--html", &args.html, |report| Ok(html::page(report))),
+        ("--report", &options.report, |_, _, report| terminal::json(report)),
+        ("--compile-commands", &args.compile_commands, |_, _, report| {
+            terminal::json(&compile_commands(report))
+        }),
+        ("--junit", &args.junit, |_, _, report| Ok(junit::document(report))),
+        ("--html", &args.html, page),
     ];
     all.into_iter().filter_map(|(flag, path, render)| {
         Some((Destination { flag, path: path.as_deref()?, content: Content::Report }, render))
@@ -75,7 +77,14 @@ pub(crate) fn check_reports(
 }
 
 pub(crate) fn write_reports(options: &GlobalOptions, args: &BuildArgs, report: &Report) -> Result<()> {
-    reports(options, args).try_for_each(|(file, render)| file.write_text(report, &render(report)?))
+    reports(options, args)
+        .try_for_each(|(file, render)| file.write_text(report, &render(options, args, report)?))
+}
+
+fn page(options: &GlobalOptions, args: &BuildArgs, report: &Report) -> Result<String> {
+    let (rows, count) = (html::function_rows(report), args.listings.filter(|_| !report.is_interrupted()));
+    let listings = count.map(|count| listings::of_worst(options, args, &rows, count)).transpose()?;
+    Ok(html::page(report, &rows, &listings.unwrap_or_default()))
 }
 
 /// An editor takes only one command for a file, so each source gets the command of its first unit.

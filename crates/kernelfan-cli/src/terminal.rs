@@ -97,6 +97,7 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 pub(crate) fn verdict(unit: &Unit) -> (&'static str, Style) {
     match (unit.status(), unit.problem().map(|problem| problem.cause)) {
         (Status::Built | Status::Cached, _) => ("succeeded", GOOD),
+        _ if unit.is_dropped() => ("dropped", DIM),
         (Status::Skipped, _) => ("skipped", DIM),
         (_, Some(Cause::Unsupported)) => ("unsupported", DOUBTFUL),
         (_, Some(Cause::MissingToolchain)) => ("no toolchain", DOUBTFUL),

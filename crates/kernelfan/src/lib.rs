@@ -58,6 +58,8 @@ pub use build::{
     has_device_code,
 };
 pub use disassembly::Disassembler;
+#[cfg(feature = "analysis")]
+pub use disassembly::{Block, FunctionListing, Holder, Instruction, InstructionMix, SourceLine};
 pub use embed::embed;
 pub use error::{Error, ErrorKind, Place, Result};
 pub use inspect::{Diagnostic, Severity};
@@ -65,7 +67,8 @@ pub use inspect::{Diagnostic, Severity};
 pub use launcher::{Launched, launch};
 pub use manifest::{CodeObjectVersion, Generate, Kernel, Manifest, OptLevel};
 pub use model::{
-    Cause, Cudart, Emit, Figure, Function, Gpu, Language, Problem, Sample, Target, Trial, Vendor,
+    Argument, Cause, CodeVersions, Condition, Cudart, Emit, Figure, Function, Gpu, Language, Problem, Sample,
+    Target, Trial, VariantValue, Vendor,
 };
 pub use report::{
     Bundle, BundleRecord, JobRecord, Origin, Report, ReportRecord, SkippedKernel, Status, Step, Unit,

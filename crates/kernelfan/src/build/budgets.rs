@@ -7,9 +7,10 @@ use crate::{Cause, Problem, Unit, model};
 /// The limits that the unit's functions break.
 pub(crate) fn breach(unit: &Unit) -> Option<Problem> {
     let (budgets, arch) = (&unit.planned.settings.budgets, unit.target().arch());
+    let size = unit.compiled.as_ref().map_or(0, |compiled| compiled.size);
     // Without a budget, the figures need not even be decoded.
     let breaches =
-        if budgets.is_empty() { Vec::new() } else { model::breaches(budgets, unit.functions(), arch) };
+        if budgets.is_empty() { Vec::new() } else { model::breaches(budgets, unit.functions(), size, arch) };
     let hint = || {
         let name = if unit.compile.is_some() { unit.kernel() } else { &unit.planned.file };
         format!("`kernelfan disasm {name} -t {arch}` shows the code")
@@ -20,7 +21,10 @@ pub(crate) fn breach(unit: &Unit) -> Option<Problem> {
 /// A warning for each reason why a budget had no figures to check.
 pub(crate) fn unchecked_budgets(units: &[Unit]) -> Vec<String> {
     let mut by_reason = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
-    for unit in units.iter().filter(|unit| !unit.planned.settings.budgets.is_empty()) {
+    for unit in units
+        .iter()
+        .filter(|unit| unit.planned.settings.budgets.iter().any(|budget| !budget.limits.is_empty()))
+    {
         if let Some(why) = unit.missing_figures() {
             let (kernels, archs) = by_reason.entry(why).or_default();
             kernels.insert(unit.kernel());

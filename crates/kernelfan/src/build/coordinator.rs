@@ -214,10 +214,16 @@ impl Coordinator<'_> {
                         );
                     }
                     compiled.set_output(blob.digest(), functions);
+                    (compiled.size, compiled.versions) =
+                        (blob.bytes().len() as u64, compile.versions(blob.bytes()));
                 }
                 Err(problem) => compiled.problem = Some(problem),
             }
         }
+        let before = self.state.last_entry(outdated.group).map(|entry| &entry.value.compiled);
+        compiled.earlier_digest = before.and_then(|before| {
+            before.digest.filter(|digest| Some(*digest) != compiled.digest).or(before.earlier_digest)
+        });
         if outcome.is_disputed {
             compiled.problem = Some(Problem::irreproducible());
         }
@@ -338,6 +344,7 @@ impl Coordinator<'_> {
     }
 
     fn finish(mut self, build: &Build, is_interrupted: bool) -> Report {
+        self.state.fail_empty_sweeps();
         let (bundles, has_new_bundles) = self.bundle(build);
         let engine = self.state.engine.clone();
         let fault = engine.finish_remote(!is_interrupted);

@@ -216,12 +216,33 @@ impl BuildState {
                 unit.problem = Some(problem.into());
             }
             unit.status = match unit.problem().map(Problem::is_unsupported) {
+                _ if unit.may_be_dropped() => Status::Skipped,
                 Some(true) if unit.planned.settings.is_optional => Status::Skipped,
                 Some(true) => Status::Unsupported,
                 Some(false) => Status::Failed,
                 None if has_run => Status::Built,
                 None => Status::Cached,
             };
+        }
+    }
+
+    /// A mistake that all variants share must not pass for a sweep, so where all were dropped for a target, they fail.
+    /// A shard sees only some of them, and leaves that to `package`.
+    pub(super) fn fail_empty_sweeps(&mut self) {
+        if self.shard.is_some() || !self.units.iter().any(Unit::is_dropped) {
+            return;
+        }
+        let sweep = |unit: &Unit| {
+            (
+                unit.planned.kernel.entry,
+                unit.planned.kernel.sources.clone(),
+                unit.target().folder().to_owned(),
+            )
+        };
+        let kept = self.units.iter().filter(|unit| !unit.is_dropped() && unit.planned.skipped.is_none());
+        let kept: rustc_hash::FxHashSet<_> = kept.map(sweep).collect();
+        for unit in self.units.iter_mut().filter(|unit| unit.is_dropped() && !kept.contains(&sweep(unit))) {
+            unit.status = Status::Failed;
         }
     }
 

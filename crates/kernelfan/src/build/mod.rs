@@ -7,6 +7,8 @@ mod checked;
 mod coordinator;
 mod device_code;
 mod dispatch;
+#[cfg(feature = "analysis")]
+mod earlier_code;
 mod footprint;
 mod freshness;
 mod generation;

@@ -15,7 +15,7 @@ use super::step_job::SavedStep;
 use crate::report::CompileResult;
 
 /// Results hold figures and messages as this release makes them, so no other release's snapshot is used.
-const FORMAT: &str = env!("CARGO_PKG_VERSION");
+const FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), " 2");
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedCompile {
@@ -70,7 +70,7 @@ impl EarlyRead {
 }
 
 impl LastBuild {
-    fn read(path: &Path) -> (Self, KnownFacts) {
+    pub(super) fn read(path: &Path) -> (Self, KnownFacts) {
         let Snapshot { knowledge, sets, header, entries } = Snapshot::<SnapshotHeader, SavedCompile>::decode(
             FORMAT,
             &std::fs::read(path).unwrap_or_default(),

@@ -4,7 +4,7 @@ use super::Compile;
 use crate::inspect::{self, Damage, Expected, HostObject, info_lines};
 use crate::model::Arch;
 use crate::toolchain::{DeviceLinking, HostTarget, RouteRequest};
-use crate::{Emit, Function, Vendor};
+use crate::{CodeVersions, Emit, Function, Vendor};
 
 impl Compile {
     /// Checks that `bytes` are what was asked for, and reads the figures for each of the request's archs.
@@ -31,6 +31,15 @@ impl Compile {
             Emit::Executable => inspect::device_image(&bytes).map(Into::into),
             Emit::Object => self.host_object(&bytes)?.code(self.expected(arch)).map(Into::into),
         }
+    }
+
+    /// For each of the request's archs.
+    pub(crate) fn versions(&self, bytes: &[u8]) -> Vec<CodeVersions> {
+        let of_arch = |arch: &Arch| match arch.vendor {
+            Vendor::Nvidia if !arch.is_ptx() => CodeVersions::default(),
+            _ => inspect::versions(&self.device_code(bytes.into(), arch).unwrap_or_default()),
+        };
+        self.route.request.archs.iter().map(of_arch).collect()
     }
 
     /// Why the output has no figures for `arch`, if it has none.

@@ -13,6 +13,7 @@ use kernelfan_engine::Digest;
 use self::database::{ListedCall, distinct_names};
 use crate::build::budgets::{breach, unchecked_budgets};
 use crate::error::AnyError;
+use crate::inspect;
 use crate::inspect::ready_made::{describe, modules};
 use crate::model::{NameSelector, from_root, resolved};
 use crate::package::{INDEX, Index, container};
@@ -26,6 +27,7 @@ const LARGEST_FILE: u64 = 4 << 30;
 struct Piece {
     identity: ReadyMade,
     code: Vec<u8>,
+    file_size: u64,
     functions: Vec<Function>,
 }
 
@@ -44,9 +46,8 @@ impl Build {
         let mut start = [0; 24];
         let length =
             path.is_file().then(|| fs::File::open(path).and_then(|mut file| file.read(&mut start)).ok());
-        let is_binary = length
-            .flatten()
-            .is_some_and(|length| start[..length].contains(&0) || crate::inspect::is_bundle(&start));
+        let is_binary =
+            length.flatten().is_some_and(|length| start[..length].contains(&0) || inspect::is_bundle(&start));
         let is_source =
             Language::all().any(|language| language.extensions().iter().any(|own| has_extension(path, own)));
         let is_named_so =
@@ -91,10 +92,11 @@ impl Build {
         let archs: std::collections::BTreeSet<_> =
             identities.iter().map(|piece| piece.target.arch().to_owned()).collect();
         let folders = Arc::new(Folders { root, out_dir: ".".into() });
-        let unit = |(planned, Piece { code, functions, .. }): (Option<_>, _)| {
+        let unit = |(planned, Piece { code, functions, file_size, .. }): (Option<_>, _)| {
             let mut unit = Unit::new(planned?, folders.clone());
             let mut compiled = CompileResult::default();
             compiled.set_output(Digest::of(&code), vec![functions]);
+            (compiled.size, compiled.versions) = (file_size, vec![inspect::versions(&code)]);
             compiled.ready_made = Some(code);
             unit.compiled = Some(compiled.into());
             unit.problem = breach(&unit).map(Into::into);
@@ -182,7 +184,12 @@ impl Reader {
                     language,
                     target,
                 };
-                self.pieces.push(Piece { identity, code: code.into(), functions });
+                self.pieces.push(Piece {
+                    identity,
+                    code: code.into(),
+                    file_size: bytes.len() as u64,
+                    functions,
+                });
             }
         }
         Ok(())
@@ -222,7 +229,12 @@ impl Reader {
                         language,
                         target,
                     };
-                    self.pieces.push(Piece { identity, code: code.into(), functions });
+                    self.pieces.push(Piece {
+                        identity,
+                        code: code.into(),
+                        file_size: bytes.len() as u64,
+                        functions,
+                    });
                 }
             }
         }

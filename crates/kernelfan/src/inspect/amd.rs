@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::amd_calls::Callees;
 use super::amd_occupancy::{AmdLimits, Launch};
 use super::elf::{Elf, Symbol};
-use super::{Damage, Function, info_lines, leading_number, word};
+use super::{Argument, Damage, Function, info_lines, leading_number, word};
 
 const KIND: &str = "an AMD code object";
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -63,6 +63,43 @@ struct KernelMetadata {
     max_threads: u32,
     #[serde(rename = ".reqd_workgroup_size")]
     workgroup: Option<[u32; 3]>,
+    #[serde(rename = ".args", default)]
+    arguments: Vec<ArgumentMetadata>,
+}
+
+#[derive(Deserialize)]
+struct ArgumentMetadata {
+    #[serde(rename = ".name")]
+    name: Option<String>,
+    #[serde(rename = ".type_name")]
+    type_name: Option<String>,
+    #[serde(rename = ".value_kind", default)]
+    kind: String,
+    #[serde(rename = ".size")]
+    size: Option<u32>,
+    #[serde(rename = ".offset")]
+    offset: Option<u32>,
+}
+
+impl ArgumentMetadata {
+    /// `None` for those that the runtime fills in.
+    fn of_launch(&self) -> Option<Argument> {
+        let kind = match &*self.kind {
+            "by_value" => "value",
+            "global_buffer" => "pointer",
+            "dynamic_shared_pointer" => "shared",
+            kind if kind.starts_with("hidden_") => return None,
+            kind => kind,
+        };
+        let Self { name, type_name, size, offset, .. } = self;
+        Some(Argument {
+            name: name.clone(),
+            type_name: type_name.clone(),
+            kind: Some(kind.into()),
+            size: *size,
+            offset: *offset,
+        })
+    }
 }
 
 pub(super) fn functions(
@@ -238,6 +275,7 @@ fn function(
         wavefront_size: Some(kernel.wavefront_size),
         max_threads: Some(kernel.max_threads),
         workgroup: kernel.workgroup.filter(|size| !size.contains(&0)),
+        arguments: Some(kernel.arguments.iter().filter_map(ArgumentMetadata::of_launch).collect()),
         ..Function::named(symbol)
     };
     if let Some(gpu) = gpu {

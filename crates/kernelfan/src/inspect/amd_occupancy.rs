@@ -1,6 +1,6 @@
 //! What each AMD GPU has room for, and the waves per SIMD that LLVM derives from it. Knows no file format.
 
-use super::{Function, Limit};
+use super::{Function, Limit, fewer_to_gain};
 
 pub(super) struct AmdLimits {
     major: u32,
@@ -74,21 +74,41 @@ impl AmdLimits {
         function.available_sgprs = Some(108);
         function.available_shared = Some(self.shared);
 
-        let block = match launch.wavefront_size {
+        function.set_occupancy(self.max_waves, &self.limits(launch));
+        let waves =
+            |launch: Launch| self.limits(&launch).iter().map(|(_, waves)| self.max_waves.min(*waves)).min();
+        // The descriptor's request falls with the registers, unless the source has asked for fewer waves.
+        let blocks = |vgprs: u32| vgprs.div_ceil(self.block(launch)).max(1);
+        let is_padded = launch.vgpr_blocks > blocks(launch.vgprs);
+        let with_vgprs = |vgprs| Launch {
+            vgprs,
+            vgpr_blocks: if is_padded { launch.vgpr_blocks } else { blocks(vgprs) },
+            ..*launch
+        };
+        function.fewer_registers = fewer_to_gain(launch.vgprs, |vgprs| waves(with_vgprs(vgprs)));
+        function.fewer_sgprs = fewer_to_gain(launch.sgprs, |sgprs| waves(Launch { sgprs, ..*launch }));
+        function.fewer_shared = fewer_to_gain(launch.shared, |shared| waves(Launch { shared, ..*launch }));
+    }
+
+    /// The VGPRs in each of the descriptor's blocks.
+    fn block(&self, launch: &Launch) -> u32 {
+        match launch.wavefront_size {
             _ if self.is_gfx125() => 16,
             64 if !self.unified_agprs => 4,
             _ => 8,
-        };
+        }
+    }
+
+    fn limits(&self, launch: &Launch) -> [(Limit, u32); 5] {
         let with_shared = self.by_workgroups(launch, launch.shared);
         // Registers come last among equals: a compiler uses as many as the other limits leave free.
-        let limits = [
+        [
             (Limit::WorkgroupSize, self.by_workgroups(launch, 0).max(with_shared)),
             (Limit::Shared, with_shared),
             (Limit::Registers, self.by_vgprs(launch.vgprs, launch.wavefront_size)),
             (Limit::Sgprs, self.by_sgprs(launch.sgprs)),
-            (Limit::Registers, self.by_vgprs(launch.vgpr_blocks * block, launch.wavefront_size)),
-        ];
-        function.set_occupancy(self.max_waves, &limits);
+            (Limit::Registers, self.by_vgprs(launch.vgpr_blocks * self.block(launch), launch.wavefront_size)),
+        ]
     }
 
     fn is_gfx125(&self) -> bool {

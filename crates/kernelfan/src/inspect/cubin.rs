@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::calls::CallGraph;
 use super::elf::{Elf, Section};
 use super::nvidia_occupancy::Sm;
-use super::{Damage, Function, ptxas, word};
+use super::{Argument, Damage, Function, ptxas, word};
 
 const KIND: &str = "a cubin";
 /// The ELF ABI of CUDA 13, and of CUDA 12 from `sm_100` on. It moved the fields of the flags.
@@ -20,6 +20,8 @@ const ENTRY_POINT: u8 = 0x10;
 const MAX_THREADS: u8 = 0x05;
 const REQUIRED_THREADS: u8 = 0x10;
 const STACK_SIZE: u8 = 0x12;
+const PARAMETER: u8 = 0x17;
+const LARGE_PARAMETER: u8 = 0x45;
 const REGISTER_COUNT: u8 = 0x2f;
 const ANNOTATIONS: u8 = 0x55;
 /// The attribute in `.nv.compat` that stands for the suffix `a`.
@@ -99,6 +101,7 @@ pub(super) fn functions(
             wavefront_size: Some(32),
             max_threads: bound.map(|size| size.into_iter().fold(1, u32::saturating_mul)),
             workgroup,
+            arguments: arguments(&attributes),
             ..Function::named(symbol.name)
         };
         if log.is_empty() && function.scratch == Some(0) {
@@ -117,6 +120,22 @@ pub(super) fn functions(
         functions.push(function);
     }
     Ok(functions)
+}
+
+/// A cubin has only the place and size of each.
+fn arguments(attributes: &[(u8, &[u8])]) -> Option<Vec<Argument>> {
+    let mut numbered = std::collections::BTreeMap::new();
+    for (attribute, value) in
+        attributes.iter().filter(|(attribute, _)| [PARAMETER, LARGE_PARAMETER].contains(attribute))
+    {
+        let (place, flags) = (word(value, 4)?, word(value, 8)?);
+        let size = if *attribute == PARAMETER { flags >> 18 } else { flags & 0xffff };
+        numbered.insert(
+            place & 0xffff,
+            Argument { size: Some(size), offset: Some(place >> 16), ..Argument::default() },
+        );
+    }
+    Some(numbered.into_values().collect())
 }
 
 /// The bytes that the marked instructions of `code` store, which is the figure that ptxas prints. Each mark is a kind

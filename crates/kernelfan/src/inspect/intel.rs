@@ -3,9 +3,11 @@
 //!
 //! Neither records how many registers are in use, only the size of the file that was compiled for.
 
+use std::collections::BTreeMap;
+
 use super::elf::{Elf, Symbol};
 use super::ze_info::{self, Node};
-use super::{Damage, Function, c_string, word};
+use super::{Argument, Damage, Function, c_string, word};
 
 const KIND: &str = "an Intel GPU binary";
 /// A kernel that the compiler adds to carry functions called through pointers.
@@ -18,6 +20,7 @@ const SHT_DEVICE_BINARY: u32 = 0xff00_0005;
 const TOKEN_SHARED: u32 = 15;
 const TOKEN_SCRATCH: u32 = 18;
 const TOKEN_ENVIRONMENT: u32 = 23;
+const TOKEN_ARGUMENT: u32 = 26;
 const TOKEN_PRIVATE: u32 = 38;
 const TOKEN_SECOND_SCRATCH: u32 = 55;
 
@@ -120,10 +123,33 @@ impl Scratch {
     }
 }
 
+/// Both formats spell a type with its size, as in `float*;8`.
+fn argument(name: Option<&str>, sized_type: Option<&str>, space: Option<&str>) -> Argument {
+    let (type_name, size) =
+        sized_type.and_then(|text| text.trim_matches(['\'', '"']).rsplit_once(';')).unzip();
+    let kind = match (type_name.unwrap_or_default(), space.unwrap_or_default()) {
+        (name, _) if name.starts_with("image") => "image",
+        ("sampler_t", _) => "sampler",
+        (_, "__local") => "shared",
+        (_, "__global" | "__constant") => "pointer",
+        _ => "value",
+    };
+    let (name, type_name, size) =
+        (name.map(Into::into), type_name.map(Into::into), size.and_then(|size| size.parse().ok()));
+    Argument { name, type_name, kind: Some(kind.into()), size, offset: None }
+}
+
 fn zebin(elf: &Elf, info: &str) -> Option<Vec<Function>> {
     let entries = ze_info::entries(info);
     let info = Some(Node(&entries)).filter(|info| info.get("version").is_some())?;
     let symbols = elf.symbols().ok()?;
+    let of_kernel = |kernel: Node| {
+        let one = |entry: Node| {
+            argument(entry.text("name"), entry.text("type_name"), entry.text("address_qualifier"))
+        };
+        Some((kernel.text("name")?.to_owned(), kernel.items("args_info").map(one).collect::<Vec<_>>()))
+    };
+    let described: BTreeMap<_, _> = info.items("kernels_misc_info").filter_map(of_kernel).collect();
     let function = |kernel: Node| {
         let name = kernel.text("name")?;
         let code = elf.section(&format!(".text.{name}"))?;
@@ -144,6 +170,7 @@ fn zebin(elf: &Elf, info: &str) -> Option<Vec<Function>> {
             wavefront_size: simd_width,
             available_registers: environment.number("grf_count"),
             workgroup: workgroup().filter(|size| !size.contains(&0)),
+            arguments: described.get(name).cloned(),
             ..Function::named(name)
         })
     };
@@ -172,13 +199,20 @@ fn legacy(binary: &[u8]) -> Option<Vec<Function>> {
 }
 
 fn read_tokens(mut rest: &[u8], function: &mut Function) -> Option<()> {
-    let mut scratch = Scratch::default();
+    let (mut scratch, mut arguments) = (Scratch::default(), BTreeMap::new());
     while !rest.is_empty() {
         let token = rest.split_off(..usize::try_from(word(rest, 4)?).ok()?)?;
         let fields = token.get(8..)?;
         let field = |index: usize| word(fields, 4 * index);
         match word(token, 0)? {
             TOKEN_SHARED => function.shared = field(1),
+            TOKEN_ARGUMENT => {
+                // Its number, the lengths of five texts, and those texts.
+                let mut texts = fields.get(24..)?;
+                let mut text = |index| c_string(texts.split_off(..usize::try_from(field(index)?).ok()?)?);
+                let (space, _, name, type_name) = (text(1)?, text(2)?, text(3)?, text(4)?);
+                arguments.insert(field(0)?, argument(Some(name), Some(type_name), Some(space)));
+            }
             TOKEN_SCRATCH | TOKEN_SECOND_SCRATCH => scratch.add(field(1)?, false),
             TOKEN_PRIVATE => scratch.add(field(3)?, field(4) == Some(1)),
             TOKEN_ENVIRONMENT => {
@@ -191,5 +225,6 @@ fn read_tokens(mut rest: &[u8], function: &mut Function) -> Option<()> {
         }
     }
     function.scratch = scratch.total(function.wavefront_size);
+    function.arguments = (!arguments.is_empty()).then(|| arguments.into_values().collect());
     Some(())
 }

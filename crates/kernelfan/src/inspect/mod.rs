@@ -34,7 +34,7 @@ pub(crate) use host_object::HostObject;
 pub(crate) use launch::launch_warnings;
 pub(crate) use ptxas::without_figures;
 
-use crate::Function;
+use crate::{Argument, CodeVersions, Function};
 
 impl Function {
     fn named(symbol: &str) -> Self {
@@ -159,6 +159,27 @@ pub(crate) fn functions(bytes: &[u8], expected: Expected, log: &str) -> Result<V
     // Each of several linked objects may describe the same template instance.
     functions.dedup_by(|a, b| a.symbol == b.symbol);
     Ok(functions)
+}
+
+/// The version of the format of one arch's device code.
+pub(crate) fn versions(code: &[u8]) -> CodeVersions {
+    let amd = elf::Elf::parse(code, "").ok().filter(|elf| elf.machine == object::elf::EM_AMDGPU);
+    CodeVersions {
+        ptx_version: ptx::version(code),
+        spirv_version: spirv::version(code),
+        // The ELF header counts from code object 2.
+        code_object_version: amd.and_then(|elf| elf.abi_version.checked_add(2)),
+    }
+}
+
+/// The least by which `now` has to fall for `occupancy` to rise.
+fn fewer_to_gain(now: u32, occupancy: impl Fn(u32) -> Option<u32>) -> Option<u32> {
+    let (current, (mut enough, mut too_many)) = (occupancy(now), (0, now));
+    while too_many - enough > 1 {
+        let middle = enough + (too_many - enough) / 2;
+        if occupancy(middle) > current { enough = middle } else { too_many = middle }
+    }
+    (occupancy(enough) > current).then_some(now - enough)
 }
 
 /// Whether `bytes` start as an offload bundle, a compressed one, a fatbin, an archive or a shared library does.

@@ -1,7 +1,7 @@
 //! What each NVIDIA SM has room for, and the warps that fit, by the rules of CUDA's occupancy calculator.
 //! Knows no file format.
 
-use super::{Function, Limit};
+use super::{Function, Limit, fewer_to_gain};
 
 const WARP: u32 = 32;
 const MAX_WARPS_PER_BLOCK: u32 = 32;
@@ -37,6 +37,21 @@ impl Sm {
 
     /// Fills in the occupancy, the largest block and what is available, from the function's other figures.
     pub(super) fn rate(&self, function: &mut Function) {
+        let (registers, shared) = (function.registers, function.shared);
+        let warps = |registers, shared| {
+            let (max_threads, workgroup) = (function.max_threads, function.workgroup);
+            let mut changed = Function { registers, shared, max_threads, workgroup, ..Function::default() };
+            self.set_limits(&mut changed);
+            changed.occupancy
+        };
+        let fewer_registers =
+            registers.and_then(|now| fewer_to_gain(now, |count| warps(Some(count), shared)));
+        let fewer_shared = shared.and_then(|now| fewer_to_gain(now, |bytes| warps(registers, Some(bytes))));
+        (function.fewer_registers, function.fewer_shared) = (fewer_registers, fewer_shared);
+        self.set_limits(function);
+    }
+
+    fn set_limits(&self, function: &mut Function) {
         function.available_registers = Some(255);
         function.available_shared = Some(if self.number < 70 { 48 * 1024 } else { self.shared });
         let (Some(registers), Some(shared)) = (function.registers, function.shared) else { return };

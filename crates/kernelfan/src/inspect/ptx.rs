@@ -1,6 +1,6 @@
 //! Reads PTX text: its target, its entries and what they need to launch. Other figures exist only once it is assembled.
 
-use super::{Damage, Function};
+use super::{Argument, Damage, Function};
 
 const KIND: &str = "PTX";
 /// The most bytes of static shared memory, for an arch without the suffix `a`.
@@ -29,7 +29,10 @@ pub(super) fn functions(bytes: &[u8], arch: &str) -> Result<Vec<Function>, Damag
     let mut shared = None;
     while let Some(token) = tokens.next() {
         match token {
-            ".entry" => entry = Some(Function::named(tokens.next().ok_or(broken.clone())?)),
+            ".entry" => {
+                let named = Function::named(tokens.next().ok_or(broken.clone())?);
+                entry = Some(Function { arguments: arguments(tokens.clone()), ..named })
+            }
             ".reqntid" => entry.iter_mut().for_each(|entry| entry.workgroup = dimensions(tokens.clone())),
             ".shared" => {
                 shared = shared.map(|sum: u32| sum.saturating_add(array_bytes(tokens.clone()).unwrap_or(0)))
@@ -55,6 +58,37 @@ pub(super) fn functions(bytes: &[u8], arch: &str) -> Result<Vec<Function>, Damag
         }
     }
     if depth == 0 && entry.is_none() { Ok(functions) } else { Err(broken) }
+}
+
+pub(super) fn version(bytes: &[u8]) -> Option<String> {
+    const HEADER: usize = 4096;
+    let text = String::from_utf8_lossy(&bytes[..bytes.len().min(HEADER)]);
+    let mut tokens = Tokens(&text);
+    (tokens.next()? == ".version").then(|| tokens.next().map(Into::into))?
+}
+
+/// Reads `(.param .u64 a, .param .align 8 .b8 b[24])`. Each lies at the next multiple of its alignment.
+fn arguments(mut tokens: Tokens) -> Option<Vec<Argument>> {
+    tokens.next().filter(|token| *token == "(")?;
+    let tokens: Vec<_> = tokens.take_while(|token| ![")", "{", ";", ".entry"].contains(token)).collect();
+    let (mut arguments, mut end) = (Vec::new(), 0u32);
+    for words in tokens.split(|token| *token == ",").filter(|words| !words.is_empty()) {
+        let after =
+            |word| words.windows(2).find(|pair| pair[0] == word).and_then(|pair| pair[1].parse::<u32>().ok());
+        let (type_name, bits) = words
+            .iter()
+            .find_map(|word| Some((word.strip_prefix('.')?, word.get(2..)?.parse::<u32>().ok()?)))?;
+        // A pointer's alignment is that of what it points at.
+        let alignment = after(".align").filter(|_| !words.contains(&".ptr")).unwrap_or(bits / 8);
+        let (size, offset) =
+            ((bits / 8).checked_mul(after("[").unwrap_or(1))?, end.checked_next_multiple_of(alignment)?);
+        end = offset.checked_add(size)?;
+        let kind =
+            [(".shared", "shared"), (".ptr", "pointer")].into_iter().find(|(word, _)| words.contains(word));
+        let (type_name, kind) = (Some(type_name.into()), kind.map(|(_, kind)| kind.into()));
+        arguments.push(Argument { name: None, type_name, kind, size: Some(size), offset: Some(offset) });
+    }
+    Some(arguments)
 }
 
 /// Reads `64, 32`, where a missing dimension is 1.
@@ -112,7 +146,10 @@ mod tests {
 
     #[test]
     fn lists_the_entries_that_have_a_body() {
-        assert_eq!(functions(PTX.as_bytes(), "compute_90a"), Ok(vec![Function::named("f")]));
+        let argument =
+            Argument { type_name: Some("u64".into()), size: Some(8), offset: Some(0), ..Argument::default() };
+        let expected = Function { arguments: Some(vec![argument]), ..Function::named("f") };
+        assert_eq!(functions(PTX.as_bytes(), "compute_90a"), Ok(vec![expected]));
     }
 
     #[test]

@@ -23,12 +23,14 @@ pub struct Kernel {
     pub(crate) link: Vec<Located<String>>,
     /// The kernels are the union of these tables.
     pub(crate) variants: Vec<Variants>,
+    /// What a variant has to meet, from `where`.
+    pub(crate) conditions: Vec<Located<String>>,
     pub(crate) settings: Settings,
     pub(crate) place: Option<Place>,
 }
 
 impl Kernel {
-    const KEYS: &[&str] = &["source", "exclude", "name", "language", "targets", "link", "variants"];
+    const KEYS: &[&str] = &["source", "exclude", "name", "language", "targets", "link", "variants", "where"];
 
     /// A kernel for each file that `source` names: a path or a glob, from the manifest's folder.
     pub fn new(source: impl AsRef<Path>) -> Self {
@@ -49,6 +51,7 @@ impl Kernel {
                     kernel.variants =
                         non_empty(&value, value.items())?.iter().map(read_variants).collect::<Result<_>>()?
                 }
+                "where" => kernel.conditions = value.all_located()?,
                 _ if kernel.settings.read(&value)? => {}
                 _ => return Err(unknown_in_table(&value, "[[kernel]]", &[Self::KEYS, Settings::KEYS])),
             }
@@ -99,6 +102,10 @@ impl Override {
                     functions.key_error("`functions` needs an override that sets `budget` and nothing else")
                 );
             };
+            if budget.file_size.is_some() {
+                return Err(functions
+                    .key_error("`file-size` is a limit on a whole output, so it takes no `functions`"));
+            }
             budget.functions = Some(NameSelector::new(&non_empty(&functions, functions.all_located()?)?)?);
         }
         Ok(entry)

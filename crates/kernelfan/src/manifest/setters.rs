@@ -69,6 +69,24 @@ impl Kernel {
         self
     }
 
+    /// Keeps only the variants for which this [`Condition`](crate::Condition) holds, as `where` does.
+    pub fn variants_where(mut self, condition: &str) -> Self {
+        self.conditions.push(Located::unplaced(condition));
+        self
+    }
+
+    /// Leaves out the variants that do not compile or that break their budget, in place of failing.
+    pub fn drop_failed(mut self, is_on: bool) -> Self {
+        self.settings.drop_failed = Some(is_on);
+        self
+    }
+
+    /// Limits the bytes of each of its outputs.
+    pub fn file_size_budget(mut self, bytes: u64) -> Self {
+        self.settings.budgets.push(Budget { file_size: Some(bytes), ..Budget::default() });
+        self
+    }
+
     /// Picks the form of CUDA's runtime that a library of its host objects links.
     pub fn cudart(mut self, cudart: Cudart) -> Self {
         self.settings.cudart = Some(cudart);
@@ -203,7 +221,7 @@ impl Kernel {
 
     /// Fails it if a function's figure is above `limit`, or for [`Figure::Occupancy`] below it.
     pub fn budget(mut self, figure: Figure, limit: u32) -> Self {
-        self.settings.budgets.push(Budget { limits: vec![(figure, limit)], functions: None });
+        self.settings.budgets.push(Budget { limits: vec![(figure, limit)], ..Budget::default() });
         self
     }
 

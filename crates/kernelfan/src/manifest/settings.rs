@@ -7,6 +7,8 @@ use super::value::Value;
 use crate::Result;
 use crate::model::{Budget, Cudart, Emit, Figure, Located};
 
+const FILE_SIZE: &str = "file-size";
+
 /// One layer of settings, or several added up.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
@@ -30,6 +32,7 @@ pub(crate) struct Settings {
     pub(crate) timeout: Option<Duration>,
     pub(crate) job_memory: Option<u64>,
     pub(crate) optional: Option<bool>,
+    pub(crate) drop_failed: Option<bool>,
     pub(crate) skip: Option<bool>,
     pub(crate) budgets: Vec<Budget>,
 }
@@ -53,6 +56,7 @@ impl Settings {
         "timeout",
         "job-memory",
         "optional",
+        "drop-failed",
         "skip",
         "budget",
     ];
@@ -96,14 +100,18 @@ impl Settings {
             "timeout" => self.timeout = Some(value.duration()?),
             "job-memory" => self.job_memory = Some(value.size()?),
             "optional" => self.optional = Some(value.boolean()?),
+            "drop-failed" => self.drop_failed = Some(value.boolean()?),
             "skip" => self.skip = Some(value.boolean()?),
             "budget" => {
                 let mut budget = Budget::default();
                 for limit in value.entries()? {
-                    let keys: Vec<_> = Figure::all().iter().map(|figure| figure.budget_key()).collect();
-                    let figure = Figure::all().iter().find(|figure| figure.budget_key() == limit.key);
-                    let figure = figure.ok_or_else(|| limit.unknown_key("in `budget`", &[&keys]))?;
-                    budget.limits.push((*figure, limit.integer()?));
+                    let keys: Vec<_> =
+                        Figure::with_parts().map(Figure::budget_key).chain([FILE_SIZE]).collect();
+                    match Figure::with_parts().find(|figure| figure.budget_key() == limit.key) {
+                        Some(figure) => budget.limits.push((figure, limit.integer()?)),
+                        None if limit.key == FILE_SIZE => budget.file_size = Some(limit.size()?),
+                        None => return Err(limit.unknown_key("in `budget`", &[&keys])),
+                    }
                 }
                 self.budgets.push(budget);
             }
@@ -147,6 +155,7 @@ impl Settings {
             timeout,
             job_memory,
             optional,
+            drop_failed,
             skip
         );
     }

@@ -6,6 +6,8 @@ use super::{Figure, Function, NameSelector};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Budget {
     pub(crate) limits: Vec<(Figure, u32)>,
+    /// In bytes, for the whole output.
+    pub(crate) file_size: Option<u64>,
     pub(crate) functions: Option<NameSelector>,
 }
 
@@ -23,11 +25,14 @@ impl Budget {
 }
 
 /// A line for each limit that a function breaks. For each figure, the last budget that sets it counts.
-pub(crate) fn breaches(budgets: &[Budget], functions: &[Function], arch: &str) -> Vec<String> {
-    let mut lines = Vec::new();
+pub(crate) fn breaches(budgets: &[Budget], functions: &[Function], size: u64, arch: &str) -> Vec<String> {
+    let broken = budgets.iter().rev().find_map(|budget| budget.file_size).filter(|limit| size > *limit);
+    let mut lines = Vec::from_iter(
+        broken.map(|limit| format!("on {arch}: file-size is {size}, over the budget of {limit}")),
+    );
     for function in functions {
         let covering: Vec<_> = budgets.iter().rev().filter(|budget| budget.covers(function)).collect();
-        for &figure in Figure::all() {
+        for figure in Figure::with_parts() {
             let limit = covering.iter().find_map(|budget| budget.limit(figure));
             let Some((value, limit)) = figure.of(function).zip(limit) else { continue };
             let breach = match figure {

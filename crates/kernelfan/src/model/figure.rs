@@ -53,6 +53,56 @@ pub struct Function {
     pub workgroup: Option<[u32; 3]>,
     /// What holds `occupancy` below `max_occupancy`: `registers`, `sgprs`, `shared` or `workgroup size`.
     pub limited_by: Option<String>,
+    /// How many `registers` fewer would raise `occupancy`, if that alone would.
+    #[serde(default)]
+    pub fewer_registers: Option<u32>,
+    /// The same for `sgprs`.
+    #[serde(default)]
+    pub fewer_sgprs: Option<u32>,
+    /// The same for the bytes of `shared`.
+    #[serde(default)]
+    pub fewer_shared: Option<u32>,
+    /// What a launch has to pass, in order.
+    #[serde(default)]
+    pub arguments: Option<Vec<Argument>>,
+}
+
+impl Function {
+    /// Whether `name` is its symbol or its name. A name also stands for its overloads and template instances.
+    pub fn is_named(&self, name: &str) -> bool {
+        let rest = self.name.strip_prefix(name);
+        self.symbol == name || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
+    }
+}
+
+/// One argument of an entry point. What the format does not record is `None`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Argument {
+    /// As the source has it.
+    pub name: Option<String>,
+    /// Its type, as the source or PTX has it.
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+    /// `value`, `pointer`, `shared` for a pointer whose size the launch gives, `image`, `sampler` or `pipe`.
+    pub kind: Option<String>,
+    /// Its bytes.
+    pub size: Option<u32>,
+    /// Where those lie in the block of all arguments.
+    pub offset: Option<u32>,
+}
+
+/// The version of the format that some code is in, which decides how old a driver can load it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct CodeVersions {
+    /// Of PTX, such as `8.8`.
+    pub ptx_version: Option<String>,
+    /// Of a SPIR-V module, such as `1.4`.
+    pub spirv_version: Option<String>,
+    /// Of an AMD code object.
+    pub code_object_version: Option<u8>,
 }
 
 /// One of the numbers that budgets, baselines and tables compare.
@@ -74,10 +124,19 @@ pub enum Figure {
     CodeSize,
     /// [`Function::occupancy`], the one figure of which more is better.
     Occupancy,
+    /// [`Function::vgpr_spills`].
+    VgprSpills,
+    /// [`Function::sgpr_spills`].
+    SgprSpills,
 }
 
 impl Figure {
-    /// All of them, in the order of a table's columns.
+    /// [`Figure::all`], and the two parts of AMD's `spills`, for which there can be a budget too.
+    pub fn with_parts() -> impl Iterator<Item = Self> + Clone {
+        Self::all().iter().copied().chain([Self::VgprSpills, Self::SgprSpills])
+    }
+
+    /// Those that tables and baselines have, in the order of their columns.
     pub fn all() -> &'static [Self] {
         use Figure::*;
         &[Registers, Sgprs, Spills, Scratch, Shared, CodeSize, Occupancy]
@@ -93,6 +152,8 @@ impl Figure {
             Self::Shared => "shared",
             Self::CodeSize => "code-size",
             Self::Occupancy => "occupancy",
+            Self::VgprSpills => "vgpr-spills",
+            Self::SgprSpills => "sgpr-spills",
         }
     }
 
@@ -106,6 +167,8 @@ impl Figure {
             Self::Shared => function.shared,
             Self::CodeSize => function.code_size,
             Self::Occupancy => function.occupancy,
+            Self::VgprSpills => function.vgpr_spills,
+            Self::SgprSpills => function.sgpr_spills,
         }
     }
 

@@ -3,6 +3,7 @@
 
 mod budget;
 mod catalog;
+mod condition;
 mod figure;
 mod glob;
 mod language;
@@ -12,10 +13,12 @@ mod problem;
 mod selector;
 mod target;
 mod target_list;
+mod variant;
 
 pub(crate) use budget::{Budget, breaches};
 pub use catalog::{Gpu, Vendor};
-pub use figure::{Figure, Function};
+pub use condition::Condition;
+pub use figure::{Argument, CodeVersions, Figure, Function};
 pub(crate) use glob::Glob;
 pub(crate) use language::ToolKind;
 pub use language::{Cudart, Emit, Language, Sample, Trial};
@@ -25,3 +28,4 @@ pub use problem::{Cause, Problem};
 pub(crate) use selector::{NameSelector, TargetSelector, is_glob, selects};
 pub use target::Target;
 pub(crate) use target::{Arch, Compilers, ListedBy};
+pub use variant::VariantValue;

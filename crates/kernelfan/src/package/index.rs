@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::AnyError;
 use crate::report::provenance::{BundleRecipe, Provenance};
 use crate::report::read_versioned;
-use crate::{Error, Result};
+use crate::{Argument, CodeVersions, Error, Function, Result, VariantValue};
 
 pub(crate) const INDEX: &str = "index.json";
 pub(super) const VERSION: u32 = 1;
@@ -57,6 +57,45 @@ pub struct IndexedUnit {
     pub inputs: BTreeMap<String, String>,
     /// See [`Unit::system_inputs`](crate::Unit::system_inputs).
     pub system_inputs: String,
+    /// See [`Unit::variant`](crate::Unit::variant).
+    #[serde(default)]
+    pub variant: BTreeMap<String, VariantValue>,
+    /// The other processors that the code runs on.
+    #[serde(default)]
+    pub covers: Vec<String>,
+    /// Its target's place in the kernel's list. Of codes that suit a GPU equally, the last is taken.
+    #[serde(default)]
+    pub position: u32,
+    /// See [`Unit::versions`](crate::Unit::versions).
+    #[serde(flatten)]
+    pub versions: CodeVersions,
+    /// Its entry points.
+    #[serde(default)]
+    pub functions: Vec<IndexedFunction>,
+}
+
+/// What a host has to know to launch a function.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub struct IndexedFunction {
+    /// The demangled name.
+    pub name: String,
+    /// The name to ask a driver for.
+    pub symbol: String,
+    /// See [`Function::arguments`](crate::Function::arguments).
+    pub arguments: Option<Vec<Argument>>,
+    /// The work-group size that it requires, if it requires one.
+    pub workgroup: Option<[u32; 3]>,
+    /// The most threads that a work-group may have.
+    pub max_threads: Option<u32>,
+}
+
+impl From<&Function> for IndexedFunction {
+    fn from(function: &Function) -> Self {
+        let Function { name, symbol, arguments, workgroup, max_threads, .. } = function.clone();
+        Self { name, symbol, arguments, workgroup, max_threads }
+    }
 }
 
 /// One file with code for several targets.

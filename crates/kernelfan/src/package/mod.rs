@@ -5,7 +5,7 @@
 mod index;
 
 pub(crate) use index::INDEX;
-pub use index::{Compiler, File, Index, IndexedBundle, IndexedUnit};
+pub use index::{Compiler, File, Index, IndexedBundle, IndexedFunction, IndexedUnit};
 
 #[cfg(feature = "package")]
 mod checksums;

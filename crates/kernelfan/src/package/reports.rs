@@ -25,11 +25,15 @@ pub(super) fn check(reports: &[ReportRecord]) -> Result<()> {
 /// Why these results must not be shipped, if they must not.
 fn failure(reports: &[ReportRecord]) -> Option<String> {
     // A unit that has a toolchain and no problem is skipped only when its build ended early.
+    let all = || reports.iter().flat_map(|report| &report.units);
+    let kept: BTreeSet<_> =
+        all().filter(|unit| unit.output.is_some()).map(|unit| (&unit.source, &unit.target)).collect();
     let is_lacking = |unit: &&UnitRecord| {
         unit.status.is_failure()
+            || unit.dropped && !kept.contains(&(&unit.source, &unit.target))
             || unit.status == Status::Skipped && unit.toolchain.is_some() && unit.problem.is_none()
     };
-    let units = reports.iter().flat_map(|report| &report.units).filter(is_lacking);
+    let units = all().filter(is_lacking);
     let bundles =
         reports.iter().flat_map(|report| &report.bundles).filter(|bundle| bundle.status.is_failure());
     let mut names = (units.map(|unit| format!("{} for {}", unit.kernel, unit.target)))

@@ -11,7 +11,7 @@ use super::index::{INDEX, VERSION};
 use super::{Compiler, File, Index, IndexedBundle, IndexedUnit, container, header, reports, verify};
 use crate::report::provenance::Provenance;
 use crate::toolchain::Linking;
-use crate::{Build, Bundle, BundleRecord, Emit, Error, ErrorKind, ReportRecord, Result, UnitRecord};
+use crate::{Build, Bundle, BundleRecord, Emit, Error, ErrorKind, Gpu, ReportRecord, Result, UnitRecord};
 
 const OTHER_ARCHIVES: [&str; 7] = [".tar", ".gz", ".tgz", ".xz", ".bz2", ".zip", ".zst"];
 
@@ -128,6 +128,15 @@ impl Draft<'_> {
                     flags: portable_flags(unit, &report.out_dir.to_string_lossy()),
                     inputs: unit.inputs.clone(),
                     system_inputs: unit.system_inputs.clone().unwrap_or_default(),
+                    variant: unit.variant.clone(),
+                    covers: Gpu::named(unit.arch.split(':').next().unwrap_or_default())
+                        .iter()
+                        .flat_map(|gpu| gpu.covers())
+                        .map(Into::into)
+                        .collect(),
+                    position: unit.position,
+                    versions: unit.versions.clone(),
+                    functions: unit.functions.iter().map(Into::into).collect(),
                 });
             }
         }

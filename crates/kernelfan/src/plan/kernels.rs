@@ -6,7 +6,8 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sources::Sources;
-use crate::manifest::Variants;
+use super::variants::{self, Variant};
+use crate::manifest::{Settings, Variants};
 use crate::model::Located;
 use crate::{Error, Kernel, Language, Result, Vendor};
 
@@ -21,7 +22,7 @@ pub(crate) struct PlannedKernel {
     pub(crate) sources: Arc<[String]>,
     /// At least one. No two reach the same vendor.
     pub(crate) languages: Arc<[Language]>,
-    pub(crate) variant: Arc<[(String, String)]>,
+    pub(crate) variant: Variant,
     /// Its entry's position in the manifest.
     pub(crate) entry: usize,
 }
@@ -65,10 +66,12 @@ pub(super) struct EntryFiles<'a> {
     pub(super) entry: &'a Kernel,
     pub(super) files: Vec<String>,
     linked: Vec<String>,
+    /// Set if `where` picks among them, since only then can they not be counted without being made.
+    picked: Option<Vec<Variant>>,
 }
 
 impl<'a> EntryFiles<'a> {
-    pub(super) fn new(entry: &'a Kernel, sources: &mut Sources) -> Result<Self> {
+    pub(super) fn new(entry: &'a Kernel, top: &Settings, sources: &mut Sources) -> Result<Self> {
         let mut find = |patterns: &[Located<String>]| -> Result<Vec<String>> {
             let mut files =
                 patterns.iter().map(|pattern| sources.find(pattern)).collect::<Result<Vec<_>>>()?.concat();
@@ -82,7 +85,8 @@ impl<'a> EntryFiles<'a> {
         if files.is_empty() {
             return Err(entry.sources[0].error("`exclude` leaves none of these files"));
         }
-        Ok(Self { entry, files, linked })
+        let picked = (!entry.conditions.is_empty()).then(|| variants::of(entry, top)).transpose()?;
+        Ok(Self { entry, files, linked, picked })
     }
 
     /// How many kernels it makes at most, worked out without making them.
@@ -90,12 +94,10 @@ impl<'a> EntryFiles<'a> {
         let size = |table: &Variants| {
             table.iter().fold(1u64, |size, (_, values)| size.saturating_mul(values.len() as u64))
         };
-        self.entry
-            .variants
-            .iter()
-            .map(size)
-            .fold(0, u64::saturating_add)
-            .max(1)
+        let all = || self.entry.variants.iter().map(size).fold(0, u64::saturating_add).max(1);
+        self.picked
+            .as_ref()
+            .map_or_else(all, |picked| picked.len() as u64)
             .saturating_mul(self.files.len() as u64)
     }
 
@@ -105,7 +107,8 @@ impl<'a> EntryFiles<'a> {
             return Err(self.entry.sources[0].error(format!("`{name}` in `variants` is an empty list")));
         }
         self.check_languages()?;
-        let variants = combinations(&self.entry.variants);
+        let variants =
+            self.picked.clone().map_or_else(|| variants::of(self.entry, &Settings::default()), Ok)?;
         for file in &self.files {
             let stem = Path::new(file).file_stem().unwrap_or_default().to_string_lossy();
             let languages: Arc<[_]> = match &self.entry.languages[..] {
@@ -205,23 +208,6 @@ pub(super) fn check_distinct(kernels: &[Arc<PlannedKernel>], entries: &[EntryFil
         );
     }
     Ok(())
-}
-
-fn combinations(tables: &[Variants]) -> Vec<Arc<[(String, String)]>> {
-    let mut all = Vec::new();
-    for table in tables {
-        let mut partial = vec![Vec::new()];
-        for (key, values) in table {
-            let extended =
-                |start: &Vec<_>, value: &String| [start.clone(), vec![(key.clone(), value.clone())]].concat();
-            partial =
-                partial.iter().flat_map(|start| values.iter().map(|value| extended(start, value))).collect();
-        }
-        all.extend(partial.into_iter().map(Arc::<[_]>::from));
-    }
-    let mut seen = FxHashSet::default();
-    all.retain(|variant| seen.insert(variant.clone()));
-    if all.is_empty() { vec![Arc::from([])] } else { all }
 }
 
 fn fill(template: &Located<String>, stem: &str, variant: &[(String, String)]) -> Result<String, Error> {

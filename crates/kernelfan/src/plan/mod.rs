@@ -10,6 +10,7 @@ mod settings;
 mod sources;
 mod steps;
 mod targets;
+mod variants;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -59,6 +60,8 @@ pub(crate) struct PlannedUnit {
     pub(crate) settings: Arc<UnitSettings>,
     /// Its output, from the out-dir.
     pub(crate) file: Arc<str>,
+    /// Its target's place in the kernel's list, which decides between codes that suit a GPU equally.
+    pub(crate) position: u32,
     /// Why it is not built.
     pub(crate) skipped: Option<&'static str>,
 }
@@ -95,11 +98,14 @@ impl Plan {
         let mut entries = manifest
             .kernels
             .iter()
-            .map(|entry| EntryFiles::new(entry, &mut sources))
+            .map(|entry| EntryFiles::new(entry, &manifest.settings, &mut sources))
             .collect::<Result<Vec<_>>>()?;
         let (files, extra) = asked_files(selection, root, &entries)?;
         entries.extend(
-            extra.iter().map(|entry| EntryFiles::new(entry, &mut sources)).collect::<Result<Vec<_>>>()?,
+            extra
+                .iter()
+                .map(|entry| EntryFiles::new(entry, &manifest.settings, &mut sources))
+                .collect::<Result<Vec<_>>>()?,
         );
         check_size(&entries, |entry| lists.most(entry))?;
         let mut kernels = Vec::new();
@@ -152,13 +158,16 @@ impl Plan {
                         );
                     }
                 }
-                for (target, verdicts, is_own) in columns {
+                for ((target, verdicts, is_own), position) in columns.iter().zip(0..) {
                     let applies =
                         |&rule: &usize| verdicts[rule] && resolver.suits_lowest_arch(rule, target, &built);
                     let rules = rules.iter().copied().filter(applies).collect();
                     let settings =
                         resolver.get(entries[kernel.entry].entry, kernel, target.vendor(), rules)?;
-                    units.push(PlannedUnit::new(kernel, target, settings, *is_own));
+                    units.push(PlannedUnit {
+                        position,
+                        ..PlannedUnit::new(kernel, target, settings, *is_own)
+                    });
                 }
             }
             Ok::<_, Error>(units)
@@ -207,7 +216,7 @@ pub(crate) fn kernel_names(manifest: &Manifest, root: &Path) -> Result<Vec<Strin
     let generated = steps::declared(manifest, root, None)?;
     let (mut sources, mut kernels) = (Sources::new(root, vec![root.join("target")], generated), Vec::new());
     for (position, entry) in manifest.kernels.iter().enumerate() {
-        let entry = EntryFiles::new(entry, &mut sources)?;
+        let entry = EntryFiles::new(entry, &manifest.settings, &mut sources)?;
         check_size(std::slice::from_ref(&entry), |_| 1)?;
         entry.expand(position, &mut kernels)?;
     }
@@ -233,7 +242,7 @@ impl PlannedUnit {
         let is_unreachable = !is_own_target && !kernel.reaches(target.vendor());
         let skipped =
             is_unreachable.then_some(UNREACHABLE).or(settings.is_skipped.then_some("`skip` is set"));
-        Self { kernel: kernel.clone(), target, settings, file: file.into(), skipped }
+        Self { kernel: kernel.clone(), target, settings, file: file.into(), position: 0, skipped }
     }
 }
 

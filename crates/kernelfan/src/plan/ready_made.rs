@@ -89,6 +89,7 @@ pub(crate) fn units(
             target: target.clone().into(),
             settings,
             file: piece.file.as_str().into(),
+            position: 0,
             skipped: None,
         };
         units.push((selected.selects(&kernel.names()) && is_asked(target)).then_some(unit));

@@ -27,6 +27,8 @@ pub(crate) struct UnitSettings {
     pub(crate) timeout: Duration,
     pub(crate) memory: Option<u64>,
     pub(crate) is_optional: bool,
+    /// It is a variant that is left out if it does not compile or breaks its budget.
+    pub(crate) may_be_dropped: bool,
     pub(crate) is_skipped: bool,
     pub(crate) budgets: Vec<Budget>,
 }
@@ -208,6 +210,7 @@ impl<'a> SettingsResolver<'a> {
             timeout: settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
             memory: settings.job_memory,
             is_optional: settings.optional.unwrap_or(false),
+            may_be_dropped: settings.drop_failed.unwrap_or(false) && !kernel.variant.is_empty(),
             is_skipped: settings.skip.unwrap_or(false),
             budgets: settings.budgets,
         })

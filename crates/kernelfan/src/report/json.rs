@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::provenance::{BundleRecipe, Provenance};
 use super::{Bundle, Origin, Report, Status, Unit};
 use crate::error::AnyError;
-use crate::{Cause, Error, Function, Language, Problem, Result, Toolchain};
+use crate::{Cause, CodeVersions, Error, Function, Language, Problem, Result, Toolchain, VariantValue};
 
 const VERSION: u32 = 1;
 /// The key in [`ReportRecord::settings`] for the units that were dealt out among the shards.
@@ -111,6 +111,18 @@ pub struct UnitRecord {
     /// See [`Unit::missing_figures`].
     #[serde(default)]
     pub missing_figures: Option<String>,
+    /// See [`Unit::variant`].
+    #[serde(default)]
+    pub variant: BTreeMap<String, VariantValue>,
+    /// See [`Unit::is_dropped`].
+    #[serde(default)]
+    pub dropped: bool,
+    /// Its target's place in the kernel's list, from 0.
+    #[serde(default)]
+    pub position: u32,
+    /// See [`Unit::versions`].
+    #[serde(flatten)]
+    pub versions: CodeVersions,
 }
 
 /// When one job ran.
@@ -238,6 +250,10 @@ impl From<&Unit> for UnitRecord {
                 .collect(),
             functions: unit.functions().into(),
             missing_figures: unit.missing_figures().map(Into::into),
+            variant: unit.variant(),
+            dropped: unit.is_dropped(),
+            position: unit.planned.position,
+            versions: unit.versions(),
         }
     }
 }

@@ -171,7 +171,9 @@ impl Report {
                 .filter(|_| self.has_remote)
                 .map(|(noun, origin)| counted(self.count_from(*origin), noun)),
         );
-        details.extend((self.skipped() > 0).then(|| format!("{} skipped", self.skipped())));
+        let dropped = self.units.iter().filter(|unit| unit.is_dropped()).count();
+        details.extend((self.skipped() > dropped).then(|| format!("{} skipped", self.skipped() - dropped)));
+        details.extend((dropped > 0).then(|| format!("{dropped} dropped")));
         let skipped_kernels = self.skipped_kernels.len();
         details.extend((skipped_kernels > 0).then(|| counted(skipped_kernels, "kernel") + " skipped"));
         details.extend(

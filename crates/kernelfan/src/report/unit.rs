@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::compile::Compile;
 use crate::plan::PlannedUnit;
-use crate::{Diagnostic, Error, ErrorKind, Function, Language, Problem, Result, Target, Toolchain};
+use crate::{
+    Cause, CodeVersions, Diagnostic, Error, ErrorKind, Function, Language, Problem, Result, Target,
+    Toolchain, VariantValue,
+};
 
 /// How a unit ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,6 +64,12 @@ pub(crate) struct CompileResult {
     pub(crate) problem: Option<Problem>,
     pub(crate) diagnostics: String,
     pub(crate) digest: Option<Digest>,
+    /// The output's bytes.
+    pub(crate) size: u64,
+    /// For each of the route's archs.
+    pub(crate) versions: Vec<CodeVersions>,
+    /// The digest of the last output that was another.
+    pub(crate) earlier_digest: Option<Digest>,
     /// It came from the commands of the route's fallback.
     pub(crate) fell_back: bool,
     /// The version of the older arch whose PTX it was assembled from, under `share-ptx`.
@@ -183,6 +192,41 @@ impl Unit {
         self.planned.settings.options.language
     }
 
+    /// The values of its kernel's variant, by their keys. A kernel without variants has none.
+    pub fn variant(&self) -> BTreeMap<String, VariantValue> {
+        self.planned
+            .kernel
+            .variant
+            .iter()
+            .map(|(key, value)| (key.clone(), VariantValue::new(value)))
+            .collect()
+    }
+
+    /// Whether it is a variant that `drop-failed` has left out. It is then skipped, and has no output.
+    pub fn is_dropped(&self) -> bool {
+        self.status == Status::Skipped && self.may_be_dropped()
+    }
+
+    pub(crate) fn may_be_dropped(&self) -> bool {
+        self.planned.settings.may_be_dropped
+            && self.problem().is_some_and(|problem| matches!(problem.cause, Cause::Source | Cause::Budget))
+    }
+
+    /// Whether its code was found in a file, and not compiled by the call that gave this unit.
+    pub fn is_ready_made(&self) -> bool {
+        self.compiled.as_ref().is_some_and(|compiled| compiled.ready_made.is_some())
+    }
+
+    /// The version of the format that its code is in.
+    pub fn versions(&self) -> CodeVersions {
+        let versions = self
+            .compiled
+            .as_ref()
+            .zip(self.arch_position())
+            .and_then(|(compiled, position)| compiled.versions.get(position));
+        versions.cloned().unwrap_or_default()
+    }
+
     /// The target.
     pub fn target(&self) -> &Target {
         &self.planned.target
@@ -216,7 +260,7 @@ impl Unit {
 
     /// The BLAKE3 digest of its output, in hexadecimal.
     pub fn blake3(&self) -> Option<String> {
-        Some(self.compiled.as_ref()?.digest?.to_string())
+        Some(self.compiled.as_ref().filter(|_| !self.is_dropped())?.digest?.to_string())
     }
 
     /// The plain calls that, run in the manifest's folder, write the same output or fail the same way.
@@ -283,10 +327,15 @@ impl Unit {
 
     /// Its entry points and their figures.
     pub fn functions(&self) -> &[Function] {
-        let position = self.compile.as_ref().map_or(Some(0), |compile| {
+        let compiled = self.compiled.as_ref().filter(|_| !self.is_dropped());
+        compiled.zip(self.arch_position()).map_or(&[], |(compiled, position)| compiled.functions(position))
+    }
+
+    /// Among the archs of its compile.
+    fn arch_position(&self) -> Option<usize> {
+        self.compile.as_ref().map_or(Some(0), |compile| {
             compile.route.request.archs.iter().position(|arch| *arch == self.target().arch)
-        });
-        self.compiled.as_ref().zip(position).map_or(&[], |(compiled, position)| compiled.functions(position))
+        })
     }
 
     /// Why its functions have no figures although it compiled, as with PTX.
@@ -349,7 +398,11 @@ impl Unit {
     }
 
     pub(crate) fn shown_output(&self) -> Option<String> {
-        self.compiled.as_ref()?.digest.map(|_| self.folders.shown(&self.planned.file))
+        self.compiled
+            .as_ref()
+            .filter(|_| !self.is_dropped())?
+            .digest
+            .map(|_| self.folders.shown(&self.planned.file))
     }
 }
 

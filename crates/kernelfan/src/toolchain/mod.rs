@@ -201,7 +201,7 @@ impl Toolchains {
     }
 
     /// The engine's `probe`, for an answer that may depend on the variables which are passed on.
-    fn probe<T>(&self, key: Key, ask: impl FnOnce(&mut Probe) -> T) -> Arc<T>
+    pub(crate) fn probe<T>(&self, key: Key, ask: impl FnOnce(&mut Probe) -> T) -> Arc<T>
     where
         T: serde::Serialize + serde::de::DeserializeOwned + Send + Sync + 'static,
     {

@@ -1,0 +1,157 @@
+//! The part of the page that is about units: their matrix, the timeline of their jobs, and each one's details.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::{Result, Write};
+use std::time::Duration;
+
+use kernelfan::{Report, Status, Unit};
+
+use crate::figures::{cell, figure_names, figures, occupancy_percent};
+use crate::markup::Text;
+use crate::terminal::{shell_line, verdict};
+
+/// A cell's attributes and text.
+type Cell = (String, String);
+
+type CellOfUnit = fn(&Unit) -> Cell;
+
+pub(super) fn write(page: &mut String, report: &Report) -> Result {
+    page.push_str("<h2 id=targets>Targets</h2>");
+    let views: [(_, _, _, CellOfUnit); 3] = [
+        ("status", "Status", "✓ succeeded, ! with warnings, ✗ failed, ? unsupported, – skipped.", status),
+        (
+            "occupancy",
+            "Occupancy",
+            "The lowest occupancy of a kernel's functions, in percent of what the GPU has room for.",
+            occupancy,
+        ),
+        (
+            "spills",
+            "Spills",
+            "The most spills of a kernel's functions: registers on AMD, bytes on NVIDIA and Intel.",
+            spills,
+        ),
+    ];
+    for (id, name, ..) in views {
+        let checked = if id == "status" { " checked" } else { "" };
+        write!(page, "<input type=radio name=view id=by-{id}{checked}><label for=by-{id}>{name}</label>")?;
+    }
+    for (id, _, legend, cell_of) in views {
+        write!(page, "<div class=view id={id}><p>{legend} Click a cell for its details.</p>")?;
+        matrix(page, report.units(), cell_of)?;
+        page.push_str("</div>\n");
+    }
+    timeline(page, report)?;
+    report.units().iter().enumerate().try_for_each(|(position, unit)| details(page, position, unit))
+}
+
+fn status(unit: &Unit) -> Cell {
+    let (class, mark) = match unit.status() {
+        Status::Skipped => ("none", "–"),
+        Status::Unsupported => ("warn", "?"),
+        Status::Failed => ("bad", "✗"),
+        _ if !unit.diagnostics().trim().is_empty() => ("good", "!"),
+        _ => ("good", "✓"),
+    };
+    (format!("class={class}"), mark.into())
+}
+
+fn heat(figure: Option<u32>, percent: fn(u32) -> u32) -> Cell {
+    let style = |figure| format!("class=heat style=--heat:{}%", percent(figure).min(100));
+    (figure.map(style).unwrap_or_default(), figure.map_or("–".into(), |figure| figure.to_string()))
+}
+
+fn occupancy(unit: &Unit) -> Cell {
+    heat(unit.functions().iter().filter_map(occupancy_percent).min(), |percent| 100 - percent.min(100))
+}
+
+fn spills(unit: &Unit) -> Cell {
+    let most = unit.functions().iter().filter_map(|function| function.spills).max();
+    heat(most, |spills| spills.checked_ilog2().map_or(0, |doublings| 35 + 10 * doublings))
+}
+
+fn matrix(page: &mut String, units: &[Unit], cell_of: fn(&Unit) -> Cell) -> Result {
+    let mut columns = HashMap::new();
+    page.push_str("<table class=matrix><thead><tr><th>");
+    for target in units.iter().map(Unit::target) {
+        if !columns.contains_key(target.folder()) {
+            columns.insert(target.folder(), columns.len());
+            write!(page, "<th><span>{}</span>", Text(target.name()))?;
+        }
+    }
+    page.push_str("<tbody>");
+    let numbered: Vec<_> = units.iter().enumerate().collect();
+    for kernel in numbered.chunk_by(|a, b| a.1.kernel() == b.1.kernel()) {
+        let mut cells = vec!["<td>".to_owned(); columns.len()];
+        for (position, unit) in kernel {
+            let ((attributes, text), title) = (cell_of(unit), title(unit));
+            cells[columns[unit.target().folder()]] =
+                format!("<td {attributes}><a href=#u{position} title=\"{title}\">{text}</a>");
+        }
+        write!(page, "\n<tr><th>{}{}", Text(kernel[0].1.kernel()), cells.concat())?;
+    }
+    page.write_str("</table>")
+}
+
+fn title(unit: &Unit) -> String {
+    format!("{} for {}: {}", Text(unit.kernel()), Text(unit.target().name()), verdict(unit).0)
+}
+
+fn timeline(page: &mut String, report: &Report) -> Result {
+    let mut seen = HashSet::new();
+    let numbered = report.units().iter().enumerate();
+    let jobs =
+        numbered.flat_map(|(position, unit)| unit.jobs().iter().map(move |job| (*job, position, unit)));
+    let mut jobs: Vec<_> = jobs.filter(|(job, ..)| seen.insert(*job)).collect();
+    jobs.sort_by_key(|(job, ..)| *job);
+    let mut lanes: Vec<(Duration, String)> = Vec::new();
+    let percent = |time: Duration| 100.0 * time.div_duration_f64(report.elapsed());
+    for &((start, length), position, unit) in &jobs {
+        // The next job gets the slot a moment before this one's end is noted, so a small overlap shares a lane.
+        let free =
+            lanes.iter().position(|(end, _)| *end <= start + length.min(Duration::from_millis(20)) / 2);
+        let lane = free.unwrap_or_else(|| {
+            lanes.push(Default::default());
+            lanes.len() - 1
+        });
+        let (class, left, width) =
+            (if unit.status().is_failure() { "bad" } else { "good" }, percent(start), percent(length));
+        let label = if width > 4.0 {
+            format!("{} {}", Text(unit.kernel()), Text(unit.target().name()))
+        } else {
+            String::new()
+        };
+        lanes[lane].0 = start + length;
+        write!(
+            lanes[lane].1,
+            "<a href=#u{position} class={class} style=left:{left:.3}%;width:{width:.3}% title=\"{}, {:.2}s\">{label}</a>",
+            title(unit),
+            length.as_secs_f64()
+        )?;
+    }
+    write!(page, "<h2 id=timeline>Timeline</h2><p>{} ran.</p>", crate::terminal::counted(jobs.len(), "job"))?;
+    lanes.iter().try_for_each(|(_, bars)| writeln!(page, "<div class=lane>{bars}</div>"))?;
+    write!(page, "<div class=axis><span>0s</span><span>{:.1}s</span></div>", report.elapsed().as_secs_f64())
+}
+
+fn details(page: &mut String, position: usize, unit: &Unit) -> Result {
+    write!(page, "\n<section class=unit id=u{position}><h2>{} <a href=#closed>Close</a></h2>", title(unit))?;
+    let problem =
+        unit.problem().into_iter().flat_map(|problem| [Some(&*problem.message), problem.hint.as_deref()]);
+    for text in problem.chain([unit.reason()]).flatten() {
+        write!(page, "<p>{}</p>", Text(text))?;
+    }
+    write!(page, "<pre>{}</pre>", Text(unit.diagnostics()))?;
+    if !unit.functions().is_empty() {
+        write!(page, "<table><tr><th>function<th>{}<th>limited by", figure_names().join("<th>"))?;
+        for function in unit.functions() {
+            let (numbers, limit) = (
+                figures(function).into_iter().map(cell).collect::<Vec<_>>().join("<td>"),
+                function.limited_by.as_deref(),
+            );
+            write!(page, "<tr><td>{}<td>{numbers}<td>{}", Text(&function.name), limit.unwrap_or_default())?;
+        }
+        page.push_str("</table>");
+    }
+    write!(page, "<pre>{}</pre></section>", Text(&shell_line(unit)))
+}
