@@ -47,7 +47,12 @@ fn two_targets_give_a_diff() {
 #[test]
 fn the_padding_after_a_function_is_dropped() {
     let project = Project::with_kernel(SOURCE, "");
-    project.run(&["disasm", "k", "-t", "gfx1030"]).exits(0).says_times("s_endpgm", 2).says_times("s_code_end", 0).says_times("s_nop", 0);
+    project
+        .run(&["disasm", "k", "-t", "gfx1030"])
+        .exits(0)
+        .says_times("s_endpgm", 2)
+        .says_times("s_code_end", 0)
+        .says_times("s_nop", 0);
     project.run(&["disasm", "k", "-t", "sm_80"]).exits(0).says_times("EXIT", 2).says_times("NOP", 0);
 }
 
@@ -62,12 +67,16 @@ fn the_intermediate_form_is_llvm_ir_or_ptx() {
 #[test]
 fn two_variants_and_the_last_edit_give_a_diff() {
     let project = Project::new(&[
-        ("targets.toml", "targets = 'gfx900'\n[[kernel]]\nsource = 'k.cl'\nname = 'k{VALUE}'\nvariants = { VALUE = [4369, 8738] }"),
+        (
+            "targets.toml",
+            "targets = 'gfx900'\n[[kernel]]\nsource = 'k.cl'\nname = 'k{VALUE}'\nvariants = { VALUE = [4369, 8738] }",
+        ),
         ("k.cl", crate::project::KERNEL),
     ]);
     let has_changed = |arguments: &[&str], old: &str, new: &str| {
         let text = project.run(arguments).exits(0).stdout;
-        let has = |sign: char, value: &str| text.lines().any(|line| line.starts_with(sign) && line.contains(value));
+        let has =
+            |sign: char, value: &str| text.lines().any(|line| line.starts_with(sign) && line.contains(value));
         assert!(has('-', old) && has('+', new), "{text}");
     };
     has_changed(&["disasm", "k4369", "k8738"], "0x1111", "0x2222");

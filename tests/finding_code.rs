@@ -8,7 +8,19 @@ use crate::project::Project;
 use crate::tools::newer_libraries;
 
 const TARGETS: [&str; 13] = [
-    "Fiji", "gfx803", "gfx90a", "gfx90a:xnack-", "gfx1031", "gfx10-3-generic", "sm_80", "sm_86", "sm_90a", "sm_100f", "compute_80", "compute_90", "tgllp",
+    "Fiji",
+    "gfx803",
+    "gfx90a",
+    "gfx90a:xnack-",
+    "gfx1031",
+    "gfx10-3-generic",
+    "sm_80",
+    "sm_86",
+    "sm_90a",
+    "sm_100f",
+    "compute_80",
+    "compute_90",
+    "tgllp",
 ];
 /// A device as its driver names it, and the target whose code it gets.
 const CASES: [(&str, &str); 22] = [
@@ -49,6 +61,7 @@ int main(int count, char **devices) {
 "#;
 
 /// The text that `embed` writes, with the table of a package.
+#[allow(unreachable_pub, reason = "the file is made to be a part of a public module")]
 mod embedded {
     use std::sync::LazyLock;
 
@@ -58,8 +71,14 @@ mod embedded {
     static BUNDLES: [Bundle; 0] = [];
     static ALL: LazyLock<Vec<Code>> = LazyLock::new(|| {
         let code = |target| {
-            let unit = super::INDEX.wait()["units"].as_array().unwrap().iter().find(|unit| unit["target"] == target).unwrap();
-            let (arch, covered) = (unit["arch"].as_str().unwrap(), crate::project::strings(&unit["covers"]).leak());
+            let unit = super::INDEX.wait()["units"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|unit| unit["target"] == target)
+                .unwrap();
+            let (arch, covered) =
+                (unit["arch"].as_str().unwrap(), crate::project::strings(&unit["covers"]).leak());
             Code { kernel: "k", target, arch, bytes: &[], ptx: None, with_nul: "", covered }
         };
         super::TARGETS.map(code).into()
@@ -75,7 +94,10 @@ fn three_languages_choose_alike_and_the_index_says_how_to_launch() {
     project.run(&["package", "-o", "dist", "--header"]).exits(0);
     let index = INDEX.get_or_init(|| serde_json::from_str(&project.read("dist/index.json")).unwrap());
     let (devices, expected) = (CASES.map(|case| case.0), CASES.map(|case| case.1));
-    assert_eq!(devices.map(|device| embedded::find("k", device).map_or("none", |code| code.target)), expected);
+    assert_eq!(
+        devices.map(|device| embedded::find("k", device).map_or("none", |code| code.target)),
+        expected
+    );
 
     project.write("find.c", PROGRAM);
     project.shell("gcc -std=c99 -Wall -Wextra -Werror -fsanitize=address find.c -o find; g++ -Wall -Werror -fsyntax-only -xc++ find.c");
@@ -86,8 +108,15 @@ fn three_languages_choose_alike_and_the_index_says_how_to_launch() {
         assert_eq!(Vec::from_iter(found.lines()), expected, "{command:?}");
     }
 
-    let function = |target: &str| &index["units"].as_array().unwrap().iter().find(|unit| unit["target"] == target).unwrap()["functions"][0];
-    let column = |target: &str, key: &str| Value::from_iter(function(target)["arguments"].as_array().unwrap().iter().map(|argument| argument[key].clone()));
+    let function = |target: &str| {
+        &index["units"].as_array().unwrap().iter().find(|unit| unit["target"] == target).unwrap()["functions"]
+            [0]
+    };
+    let column = |target: &str, key: &str| {
+        Value::from_iter(
+            function(target)["arguments"].as_array().unwrap().iter().map(|argument| argument[key].clone()),
+        )
+    };
     assert_eq!([&function("gfx90a")["workgroup"], &function("tgllp")["workgroup"]], [&json!([8, 4, 1]); 2]);
     assert_eq!(column("gfx90a", "name"), json!(["out", "tile", "count"]));
     for target in ["gfx90a", "tgllp"] {

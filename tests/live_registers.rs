@@ -27,7 +27,10 @@ pub(crate) fn heavy(start: &str, thread: &str) -> String {
 
 pub(crate) fn heavy_project() -> Project {
     Project::new(&[
-        ("targets.toml", "[[kernel]]\nsource = 'amd.cl'\ntargets = 'gfx900'\n[[kernel]]\nsource = 'nvidia.cu'\ntargets = 'sm_80'"),
+        (
+            "targets.toml",
+            "[[kernel]]\nsource = 'amd.cl'\ntargets = 'gfx900'\n[[kernel]]\nsource = 'nvidia.cu'\ntargets = 'sm_80'",
+        ),
         ("amd.cl", &heavy("kernel void heavy(global", "get_global_id(0)")),
         ("nvidia.cu", &heavy("extern \"C\" __global__ void heavy(", "threadIdx.x")),
     ])
@@ -56,7 +59,10 @@ fn the_peak_leads_to_the_line_whose_values_fill_the_registers() {
         project.run(&["disasm", kernel, "--live"]).says("<- peak").says(&format!("{file}:4  for (int i"));
         project.run(&["disasm", kernel, "--cfg", "flow.svg"]).exits(0);
         assert_eq!(project.shell("xmllint --noout flow.svg"), "");
-        assert_eq!(project.read("flow.svg").matches("data-start").count(), function["blocks"].as_array().unwrap().len());
+        assert_eq!(
+            project.read("flow.svg").matches("data-start").count(),
+            function["blocks"].as_array().unwrap().len()
+        );
     }
     project.run(&["disasm", "amd", "--cfg", "flow.dot"]).exits(0);
     assert!(project.read("flow.dot").contains("->"));
@@ -67,32 +73,48 @@ fn the_peak_leads_to_the_line_whose_values_fill_the_registers() {
 #[test]
 fn live_registers_agree_with_llvms_own() {
     let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
-    let branching = heavy("kernel void branching(global", "get_global_id(0)").replace("s = s * a[i] + 1;", "if (s < a[i]) p[i] = s = sin(s);");
+    let branching = heavy("kernel void branching(global", "get_global_id(0)")
+        .replace("s = s * a[i] + 1;", "if (s < a[i]) p[i] = s = sin(s);");
     let source = read("kernels/gemm/gemm.cl") + &branching.replace("60", "6");
-    let project = Project::with_kernel(&source, "targets = ['Tahiti', 'gfx906', 'gfx1030']\ndebug = true\ndefines = { MWG = 32, NWG = 32, KWG = 8, MDIM = 8, NDIM = 8 }");
+    let project = Project::with_kernel(
+        &source,
+        "targets = ['Tahiti', 'gfx906', 'gfx1030']\ndebug = true\ndefines = { MWG = 32, NWG = 32, KWG = 8, MDIM = 8, NDIM = 8 }",
+    );
     let mut agreement = oracle::Agreement::default();
     for target in ["Tahiti", "gfx906", "gfx1030"] {
         agreement.add(&|program| project.program(program), BINARY, "k", target).unwrap();
     }
     let differing = agreement.more + agreement.fewer;
-    assert!(agreement.equal > 60 && differing * 5 < agreement.equal && agreement.near * 2 >= differing, "{agreement:?}");
+    assert!(
+        agreement.equal > 60 && differing * 5 < agreement.equal && agreement.near * 2 >= differing,
+        "{agreement:?}"
+    );
     assert!(agreement.impossible.is_empty(), "{agreement:?}");
 }
 
 #[test]
 fn so_many_registers_fewer_do_gain_a_wave_and_one_less_would_not() {
     let project = heavy_project();
-    let figures = |flag: &str| project.run(&["analyze", "-k", "nvidia", "--format=json", "-F", flag]).json()["functions"][0].clone();
+    let figures = |flag: &str| {
+        project.run(&["analyze", "-k", "nvidia", "--format=json", "-F", flag]).json()["functions"][0].clone()
+    };
     let free = figures("-DA");
     let enough = number(&free["registers"]) - number(&free["fewer-registers"]);
     let occupancy = |registers: u64| number(&figures(&format!("-maxrregcount={registers}"))["occupancy"]);
-    assert!(occupancy(enough) > number(&free["occupancy"]) && occupancy(enough + 1) == number(&free["occupancy"]), "{free}");
+    assert!(
+        occupancy(enough) > number(&free["occupancy"]) && occupancy(enough + 1) == number(&free["occupancy"]),
+        "{free}"
+    );
 }
 
 #[test]
 fn one_wave_is_worse_than_a_little_scratch() {
     let scratch = "kernel void scratch(global int *p) { volatile int a[3] = {0}; *p = a[*p]; }\n";
     let source = heavy("kernel void crowded(global", "get_global_id(0)").replace("60", "150") + scratch;
-    let rows = Project::with_kernel(&source, "").run(&["analyze", "--format=json"]).json()["functions"].clone();
-    assert!(rows[0]["occupancy"] == 1 && rows[0]["scratch"] == 0 && number(&rows[1]["scratch"]) > 0, "{rows}");
+    let rows =
+        Project::with_kernel(&source, "").run(&["analyze", "--format=json"]).json()["functions"].clone();
+    assert!(
+        rows[0]["occupancy"] == 1 && rows[0]["scratch"] == 0 && number(&rows[1]["scratch"]) > 0,
+        "{rows}"
+    );
 }

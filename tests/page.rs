@@ -36,9 +36,15 @@ fn the_page_leads_from_few_waves_to_the_source_line_in_light_and_dark() {
         page.querySelectorAll('#graph .selected, #curve .cursor[d], img').length].join('|')";
     let colours = ["1", "0"].map(|scheme| {
         let options = format!("--blink-settings=preferredColorScheme={scheme}");
-        let seen = seen_with(&project, &options, &[".attention a", "#holders button:nth-of-type(2)"], question);
-        let [colour, title, line, instruction, marks] = seen.split('|').collect::<Vec<_>>()[..] else { panic!("{seen}") };
-        assert!(title == "heavy in amd, on gfx900" && line.contains("a[i] = p[i * n]") && marks == "2", "{seen}");
+        let seen =
+            seen_with(&project, &options, &[".attention a", "#holders button:nth-of-type(2)"], question);
+        let [colour, title, line, instruction, marks] = seen.split('|').collect::<Vec<_>>()[..] else {
+            panic!("{seen}")
+        };
+        assert!(
+            title == "heavy in amd, on gfx900" && line.contains("a[i] = p[i * n]") && marks == "2",
+            "{seen}"
+        );
         assert!(instruction.contains("load") || instruction.contains("v_"), "{seen}");
         colour.to_owned()
     });
@@ -56,21 +62,12 @@ fn a_click_shows_diagnostics_figures_and_heat_maps_all_as_text() {
     );
     project.build(&["--html", "page.html"]).exits(1);
 
-    let seen = after_clicking(
-        &project,
-        &[],
-        "page.querySelectorAll('img, link').length + page.body.innerText",
-    );
+    let seen =
+        after_clicking(&project, &[], "page.querySelectorAll('img, link').length + page.body.innerText");
     assert!(seen.starts_with("0Build completed for 2 devices, 2 kernels: 3 succeeded, 1 failed."), "{seen}");
-    assert!(
-        seen.contains("&lt;img src=x&gt;\"") && seen.contains("jobs ran"),
-        "{seen}"
-    );
+    assert!(seen.contains("&lt;img src=x&gt;\"") && seen.contains("jobs ran"), "{seen}");
     let seen = after_clicking(&project, &["#status .bad a"], "page.body.innerText");
     assert!(seen.contains("error: &lt;/pre&gt;&lt;script&gt;alert(1)"), "{seen}");
     let seen = after_clicking(&project, &["[for=by-occupancy]", "#occupancy .heat a"], "page.body.innerText");
-    assert!(
-        seen.contains("The lowest occupancy") && !seen.contains('✗'),
-        "{seen}"
-    );
+    assert!(seen.contains("The lowest occupancy") && !seen.contains('✗'), "{seen}");
 }

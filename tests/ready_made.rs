@@ -9,7 +9,9 @@ const CUDA: &str = "extern \"C\" __global__ void k(int *v) { v[threadIdx.x] = 0x
 
 fn rows(project: &Project, arguments: &[&str]) -> BTreeSet<String> {
     let all = project.run(&[&["analyze", "--format=json"], arguments].concat()).exits(0).json();
-    let row = |row: &serde_json::Value| format!("{} {} {} {}", row["name"], row["arch"], row["registers"], row["code-size"]);
+    let row = |row: &serde_json::Value| {
+        format!("{} {} {} {}", row["name"], row["arch"], row["registers"], row["code-size"])
+    };
     all["functions"].as_array().unwrap().iter().map(row).collect()
 }
 
@@ -28,7 +30,13 @@ fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
     ));
     let both = &nvidia | &amd;
     for (file, expected) in [
-        ("n.fatbin", &nvidia), ("n.o", &nvidia), ("a.hipfb", &amd), ("a.o", &amd), ("both.a", &both), ("both.so", &both), ("all.tar.zst", &both),
+        ("n.fatbin", &nvidia),
+        ("n.o", &nvidia),
+        ("a.hipfb", &amd),
+        ("a.o", &amd),
+        ("both.a", &both),
+        ("both.so", &both),
+        ("all.tar.zst", &both),
     ] {
         assert_eq!(rows(&project, &[file]), *expected, "{file}");
         let target = if expected == &amd { "gfx906" } else { "sm_80" };

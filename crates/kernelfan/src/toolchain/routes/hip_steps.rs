@@ -51,8 +51,11 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
     Some(DriverSteps { steps, messages: warnings.map(|line| format!("{line}\n")).collect() })
 }
 
-/// The driver names a temporary file like `k-gfx900-5665ef.o`.
+/// The driver names a temporary file like `k-gfx900-5665ef.o`, and clang 15 like `k-5665ef/k-gfx900.o`.
 fn without_random_part(name: &str) -> String {
+    if file_name(name) != name {
+        return file_name(name).into();
+    }
     let parts =
         name.rsplit_once('.').and_then(|(stem, extension)| Some((stem.rsplit_once('-')?.0, extension)));
     parts.map_or(name.into(), |(stem, extension)| format!("{stem}.part.{extension}"))
