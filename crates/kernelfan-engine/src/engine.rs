@@ -13,7 +13,7 @@ use crate::os::FileTime;
 use crate::probe::Probes;
 use crate::shared_cache::SharedCache;
 use crate::workers::Workers;
-use crate::{Executor, Files, KnownFacts, Machine, Outcome, Store};
+use crate::{Executor, Files, KnownFacts, Machine, Outcome, Roots, Store};
 
 /// How long a build that has ended waits for its remote jobs to be cancelled.
 const CANCELLING: Duration = Duration::from_millis(500);
@@ -121,8 +121,8 @@ impl Engine {
     }
 
     /// Whether this machine's cache has an outcome under `key` that holds now.
-    pub fn has_result(&self, key: Digest) -> bool {
-        self.local_cache.recall(key, &self.files).is_some()
+    pub fn has_result(&self, key: Digest, roots: &Roots) -> bool {
+        self.local_cache.recall(key, roots, &self.files).is_some()
     }
 
     /// Whether files were hashed or probes answered that the last snapshot did not have.

@@ -41,6 +41,8 @@ pub struct RunOutput {
 /// Why an executor has no result. The variant says which other jobs would fail for the same reason.
 #[derive(Debug)]
 pub enum Refusal {
+    /// None: this job is meant to run on the client, and that is no fault, even if all compiles must be remote.
+    Here,
     /// This job alone.
     Job(String),
     /// Every job with the same tools.

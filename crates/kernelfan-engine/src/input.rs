@@ -14,6 +14,9 @@ pub(crate) const ROOT: &str = "<the project's path>";
 /// Stands for `SOURCE_DATE_EPOCH`, in the inputs of a result that may have the date in it.
 pub(crate) const EPOCH: &str = "<SOURCE_DATE_EPOCH>";
 
+/// Stands before a toolchain's folder, in the inputs of a result that depends on where that lies.
+pub(crate) const FOLDER: &str = "<the folder>\0";
+
 /// How a compiler tells that two paths lead to a file that it has read before.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Sameness {
@@ -74,9 +77,9 @@ impl Input {
         }
     }
 
-    /// False for the facts about the project's path, the date, and which paths are one file.
+    /// False for the facts about the project's or a toolchain's path, the date, and which paths are one file.
     pub fn is_file(&self) -> bool {
-        !matches!(&*self.path, ROOT | EPOCH) && Sameness::parse(&self.path).is_none()
+        !matches!(&*self.path, ROOT | EPOCH) && !self.path.contains('\0')
     }
 
     pub(crate) fn is_by_content(&self) -> bool {

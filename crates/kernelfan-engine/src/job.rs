@@ -44,6 +44,8 @@ pub struct Job {
     pub doubt: Option<String>,
     /// Where it may run.
     pub placement: Placement,
+    /// Its programs work from any folder, and read nothing that the job does not list. So they can be sent to a worker.
+    pub is_relocatable: bool,
     /// Tells from a failed command's exit and output what kind of failure it was.
     pub classify: fn(Exit, &str) -> Ending,
 }
@@ -84,6 +86,7 @@ impl Job {
             environment: Vec::new(),
             doubt: None,
             placement: Placement::Here,
+is_relocatable: false,
             classify,
         }
     }

@@ -15,6 +15,7 @@ mod local_cache;
 mod machine;
 pub mod os;
 pub mod path;
+mod portable;
 mod probe;
 mod record;
 mod schedule;

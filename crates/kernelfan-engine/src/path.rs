@@ -78,9 +78,9 @@ impl fmt::Display for RootedPath<'_> {
     }
 }
 
-/// The names and folders of the toolchains that a job uses.
+/// The names and folders of the toolchains that a job uses. Each folder ends in a slash.
 #[derive(Clone, Debug, Default)]
-pub struct Roots(Vec<(&'static str, Arc<str>)>);
+pub struct Roots(pub(crate) Vec<(&'static str, Arc<str>)>);
 
 impl Roots {
     /// Adds a toolchain. One that is installed into the system's own folders has no root of its own.
@@ -103,9 +103,25 @@ impl Roots {
     }
 }
 
+/// A path of the system's, as this module and the compilers spell it.
+pub fn spell(path: &Path) -> String {
+    path.to_string_lossy().into()
+}
+
 /// Whether `path` means the same from every folder.
 pub fn is_absolute(path: &str) -> bool {
     Path::new(path).has_root()
+}
+
+/// A word of a command as its option and the path that may follow: `-I` and `/a`, or `--b=` and `/a`.
+/// What follows `-D` is the user's text, and no path.
+pub fn split_option(word: &str) -> (&str, &str) {
+    let length = match word.as_bytes() {
+        [b'-', b'I' | b'L', ..] => 2,
+        [b'-', second, ..] if *second != b'D' => word.find('=').map_or(0, |equals| equals + 1),
+        _ => 0,
+    };
+    word.split_at(length)
 }
 
 /// Whether `path` is one name, which a shell would look for on `PATH`.

@@ -139,7 +139,7 @@ impl Engine {
         let earlier =
             self.probes.earlier.get(&key).filter(|answer| self.files.first_change(&answer.inputs).is_none());
         let answer = earlier.cloned().or_else(|| {
-            let outcome = self.local_cache.recall(key, &self.files)?;
+            let outcome = self.local_cache.recall(key, &Roots::default(), &self.files)?;
             self.probes.learned.store(true, Ordering::Relaxed);
             Some(Answer { value: outcome.outputs.first()?.bytes().into(), inputs: outcome.inputs })
         })?;
@@ -164,7 +164,7 @@ impl Engine {
         {
             let answer = Answer { inputs, value: encode(&value) };
             let (outputs, inputs) = (vec![Blob::new(answer.value.clone())], answer.inputs.clone());
-            self.local_cache.remember(key, &Outcome { outputs, inputs, ..Outcome::bare(Ending::Succeeded) });
+            self.local_cache.remember(key, &Roots::default(), &Outcome { outputs, inputs, ..Outcome::bare(Ending::Succeeded) });
             self.probes.used.lock().unwrap().insert(key, answer);
             self.probes.learned.store(true, Ordering::Relaxed);
         }

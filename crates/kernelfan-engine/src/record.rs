@@ -4,7 +4,7 @@
 use kernelfan_cache::{Digest, Key, seal, unseal};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Ending, FilePath, Files, Inputs, JobOrigin, Outcome};
+use crate::{Blob, Ending, FilePath, Files, Input, Inputs, JobOrigin, Outcome, Roots};
 
 /// A part of every key. Raise it when a release learns of inputs that earlier ones overlooked: their records may be
 /// wrong, and then no longer hit. The cache's format stays as it is.
@@ -63,28 +63,48 @@ impl StoredResult {
     }
 }
 
-pub(crate) fn path_lists(inputs: &[Inputs]) -> Vec<Blob> {
+/// A set of facts as this machine spells it, and the digest of its portable form.
+#[derive(Clone)]
+pub(crate) struct Filled {
+    pub(crate) inputs: Inputs,
+    portable: Digest,
+}
+
+/// The key of the result that rests on `inputs`, and the lists of their paths.
+pub(crate) fn describe(key: Digest, inputs: &[Inputs], roots: &Roots) -> (Digest, Vec<Blob>) {
+    let portable: Vec<_> = inputs.iter().map(|set| roots.portable_facts(set)).collect();
     let path_list = |inputs: &Inputs| -> PathList {
         inputs.iter().map(|input| (input.path.clone(), input.is_by_content())).collect()
     };
-    inputs.iter().map(|inputs| Blob::new(encode(&path_list(inputs)))).collect()
+    let lists = portable.iter().map(|inputs| Blob::new(encode(&path_list(inputs))));
+    (key_with(key, portable.iter().map(Inputs::digest)), lists.collect())
 }
 
-/// What is at a list's paths now.
-pub(crate) fn fill(path_list: &[u8], files: &Files) -> Option<Inputs> {
-    let fact = |(path, by_content): &(FilePath, bool)| {
-        if *by_content { files.content(path) } else { files.presence(path) }
-    };
-    Some(Inputs::new(rmp_serde::from_slice::<PathList>(path_list).ok()?.iter().map(fact).collect()))
+/// What is at a list's paths now, in the toolchains at `roots`.
+pub(crate) fn fill(path_list: &[u8], files: &Files, roots: &Roots) -> Option<Filled> {
+    let (mut local, mut portable) = (Vec::new(), Vec::new());
+    for (path, by_content) in rmp_serde::from_slice::<PathList>(path_list).ok()? {
+        let here = roots.local(&path)?;
+        let fact = if by_content { files.content(&here) } else { files.presence(&here) };
+        portable.push(Input { path, state: fact.state });
+        local.push(fact);
+    }
+    Some(Filled { inputs: Inputs::new(local), portable: Inputs::new(portable).digest() })
+}
+
+/// What [`fill`] gives is remembered under this, as one list means other files in other toolchains.
+pub(crate) fn filling_key(path_list: Digest, roots: &Roots) -> Digest {
+    Key::new("filled").part(path_list).part(roots.digest()).finish()
+}
+
+/// The key of the result for these facts, and the facts.
+pub(crate) fn result_key(key: Digest, filled: Vec<Filled>) -> (Digest, Vec<Inputs>) {
+    (key_with(key, filled.iter().map(|set| set.portable)), filled.into_iter().map(|set| set.inputs).collect())
 }
 
 /// A result without inputs lies under the key itself.
-pub(crate) fn result_key(key: Digest, inputs: &[Inputs]) -> Digest {
-    if inputs.is_empty() {
-        key
-    } else {
-        Key::new("result").part(key).list(inputs.iter().map(Inputs::digest)).finish()
-    }
+fn key_with(key: Digest, sets: impl ExactSizeIterator<Item = Digest>) -> Digest {
+    if sets.len() == 0 { key } else { Key::new("result").part(key).list(sets).finish() }
 }
 
 pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {

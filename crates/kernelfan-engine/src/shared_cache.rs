@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 
 use crate::machine::offload;
-use crate::record::{self, Record, result_key};
-use crate::{Blob, BoxFuture, Engine, Inputs, JobOrigin, Outcome, Stop, debug_log};
+use crate::record::{self, Filled, Record, result_key};
+use crate::{Blob, BoxFuture, Engine, Inputs, JobOrigin, Outcome, Roots, Stop, debug_log};
 
 /// How many look-ups or uploads run at once, and how long each may take.
 const LOOK_UPS: (usize, Duration) = (96, Duration::from_secs(15));
@@ -35,7 +35,7 @@ pub(crate) struct SharedCache {
     uploads: Semaphore,
     /// Each upload holds a read lock on this, so taking the write lock waits for them all.
     unfinished: Arc<RwLock<()>>,
-    filled: Once<Option<Inputs>>,
+    filled: Once<Option<Filled>>,
     sent: Once<()>,
 }
 
@@ -54,21 +54,20 @@ impl SharedCache {
         }
     }
 
-    pub(crate) async fn recall(&self, key: Digest, engine: &Arc<Engine>) -> Option<Outcome> {
-        self.bounded(&self.look_ups, LOOK_UPS.1, self.find(key, engine)).await?
+    pub(crate) async fn recall(&self, key: Digest, roots: &Roots, engine: &Arc<Engine>) -> Option<Outcome> {
+        self.bounded(&self.look_ups, LOOK_UPS.1, self.find(key, roots, engine)).await?
     }
 
     /// Uploads in the background. A result from this machine's cache is probably there already, so the server is asked first.
-    pub(crate) fn offer(self: &Arc<Self>, key: Digest, outcome: &Outcome) {
+    pub(crate) fn offer(self: &Arc<Self>, key: Digest, roots: &Roots, outcome: &Outcome) {
         if self.may_upload
             && outcome.succeeded()
             && outcome.is_reusable()
             && outcome.origin != JobOrigin::SharedCache
         {
-            let (shared, outcome, hold) =
-                (self.clone(), outcome.clone(), self.unfinished.clone().try_read_owned());
+            let (shared, roots, outcome, hold) = (self.clone(), roots.clone(), outcome.clone(), self.unfinished.clone().try_read_owned());
             tokio::spawn(async move {
-                shared.bounded(&shared.uploads, UPLOADS.1, shared.upload(key, &outcome)).await;
+                shared.bounded(&shared.uploads, UPLOADS.1, shared.upload(key, &roots, &outcome)).await;
                 drop(hold);
             });
         }
@@ -101,24 +100,27 @@ impl SharedCache {
         result.map_err(give_up).ok()
     }
 
-    async fn find(&self, key: Digest, engine: &Arc<Engine>) -> Result<Option<Outcome>, String> {
+    async fn find(&self, key: Digest, roots: &Roots, engine: &Arc<Engine>) -> Result<Option<Outcome>, String> {
         let candidates = match self.record(key).await? {
             Some(Record::Candidates(candidates)) => candidates,
             record => return self.restore(record, Vec::new()).await,
         };
         'candidates: for path_lists in candidates {
-            let mut inputs = Vec::new();
+            let mut sets = Vec::new();
             for path_list in path_lists {
                 let fill = || async {
-                    let (bytes, engine) = (self.get(Address::Object(path_list)).await?, engine.clone());
-                    Ok::<_, String>(offload(move || record::fill(&bytes?, &engine.files)).await)
+                    let bytes = self.get(Address::Object(path_list)).await?;
+let (engine, roots) = (engine.clone(), roots.clone());
+                    Ok::<_, String>(offload(move || record::fill(&bytes?, &engine.files, &roots)).await)
                 };
-                let Some(filled) = cell(&self.filled, path_list).get_or_try_init(fill).await?.clone() else {
+                let known = cell(&self.filled, record::filling_key(path_list, roots));
+let Some(filled) = known.get_or_try_init(fill).await?.clone() else {
                     continue 'candidates;
                 };
-                inputs.push(filled);
+                sets.push(filled);
             }
-            if let Some(outcome) = self.restore(self.record(result_key(key, &inputs)).await?, inputs).await? {
+            let (result, inputs) = result_key(key, sets);
+if let Some(outcome) = self.restore(self.record(result).await?, inputs).await? {
                 return Ok(Some(outcome));
             }
         }
@@ -136,12 +138,11 @@ impl SharedCache {
     }
 
     /// The outputs are stored before the record that names them, so that no reader finds a record without them.
-    async fn upload(&self, key: Digest, outcome: &Outcome) -> Result<(), String> {
-        let result = result_key(key, &outcome.inputs);
+    async fn upload(&self, key: Digest, roots: &Roots, outcome: &Outcome) -> Result<(), String> {
+        let (result, path_lists) = record::describe(key, &outcome.inputs, roots);
         if outcome.origin == JobOrigin::Cache && self.record(result).await?.is_some() {
             return Ok(());
         }
-        let path_lists = record::path_lists(&outcome.inputs);
         for blob in outcome.outputs.iter().chain(&path_lists) {
             let send = || self.put(Address::Object(blob.digest), blob.bytes.clone());
             cell(&self.sent, blob.digest).get_or_try_init(send).await?;

@@ -41,15 +41,16 @@ impl Workers {
         refused.get(&None).or(refused.get(&Some(job.tools.digest()))).cloned().map_or(Ok(slot), Err)
     }
 
-    /// Notes which further jobs the refusal rules out, and returns a message for the user.
-    pub(crate) fn note(&self, job: &Job, refusal: Refusal) -> String {
+    /// Notes which further jobs the refusal rules out, and returns a message for the user if it is a fault.
+    pub(crate) fn note(&self, job: &Job, refusal: Refusal) -> Option<String> {
         let (scope, why) = match refusal {
-            Refusal::Job(why) => return format!("it cannot run remotely: {why}"),
+            Refusal::Here => return None,
+Refusal::Job(why) => return Some(format!("it cannot run remotely: {why}")),
             Refusal::Tools(why) => (Some(job.tools.digest()), why),
             Refusal::All(why) => (None, why),
         };
         let text = format!("remote execution failed: {why}");
         let _ = self.fault.set(text.clone());
-        self.refused.lock().unwrap().entry(scope).or_insert(text).clone()
+        Some(self.refused.lock().unwrap().entry(scope).or_insert(text).clone())
     }
 }

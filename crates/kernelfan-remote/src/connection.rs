@@ -26,6 +26,8 @@ pub struct Connection {
     pub headers: Vec<(String, String)>,
     /// Sent as a bearer token, to the servers that get the headers.
     pub token: Option<String>,
+    /// Actions hold their tools and system headers, so that workers need none installed.
+    pub sends_toolchain: bool,
 }
 
 impl fmt::Debug for Connection {

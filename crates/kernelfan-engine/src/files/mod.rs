@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::FilePath;
-use crate::input::{Change, EPOCH, Input, Inputs, PathState, ROOT, Sameness};
+use crate::input::{Change, EPOCH, FOLDER, Input, Inputs, PathState, ROOT, Sameness};
 use crate::os::{self, FileTime, Stamp};
 
 /// From this size on, asking the cache's index is quicker than hashing.
@@ -34,6 +34,8 @@ pub struct Files {
     /// What was first observed at the paths that have been looked at again.
     replaced: Mutex<Vec<Arc<Observation>>>,
     checked: Mutex<FxHashMap<Digest, Option<Change>>>,
+    /// What [`Files::digest_without`] has answered.
+    relocated: Mutex<FxHashMap<Digest, Option<Digest>>>,
     learned: AtomicBool,
     shortage: OnceLock<String>,
 }
@@ -71,7 +73,8 @@ impl Files {
             seen: seen.into(),
             replaced: Mutex::default(),
             checked: Mutex::default(),
-            learned: false.into(),
+            relocated: Mutex::default(),
+learned: false.into(),
             shortage: OnceLock::new(),
         }
     }
@@ -91,6 +94,7 @@ impl Files {
         let value = match path {
             ROOT => self.root.as_os_str().as_encoded_bytes(),
             EPOCH => self.epoch().unwrap_or_default().as_bytes(),
+            _ if path.starts_with(FOLDER) => path.as_bytes(),
             _ => match Sameness::parse(path) {
                 Some((sameness, paths)) => &self.partition(sameness, paths),
                 None => return self.content_of(&self.look(path)),
@@ -223,6 +227,22 @@ impl Files {
                 None => PathState::Unreadable,
             },
         }
+    }
+
+    /// The digest of a tool without the `prefix` that its installer wrote into it. `None` if it is no file, or has changed.
+    pub(crate) fn digest_without(&self, tool: &Input, prefix: &str) -> Option<Digest> {
+        let digest = tool.file_digest()?;
+        let key = Key::new("without prefix").part(digest).part(prefix).finish();
+        // The lock is held while the file is read, since all that wait want the same files.
+        *self.relocated.lock().unwrap().entry(key).or_insert_with(|| {
+            let index = self.cache.as_ref().map(|cache| cache.index());
+            index.and_then(|index| index.get(key)).map(Digest::from).or_else(|| {
+                let bytes = fs::read(&*tool.path).ok().filter(|bytes| Digest::of(bytes) == digest)?;
+                let without = crate::portable::digest_without(&bytes, prefix);
+                index.inspect(|index| index.set(key, without.as_bytes()));
+                Some(without)
+            })
+        })
     }
 
     /// Whether any file had to be hashed, which a new snapshot would spare the next build.

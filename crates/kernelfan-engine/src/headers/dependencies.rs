@@ -14,6 +14,8 @@ pub(crate) struct Dependencies {
     /// With true where the content matters.
     pub(crate) paths: FxHashMap<FilePath, (Arc<Observation>, bool)>,
     pub(crate) reads_epoch: bool,
+    /// An `#include` has an absolute path, which would not follow a toolchain that moves.
+    pub(super) has_absolute_name: bool,
     /// The paths that the compiler skips if it has read the same file before, and how it tells that.
     pub(super) read_once: (Vec<FilePath>, Sameness),
     /// Why these paths may not be all.
@@ -43,7 +45,7 @@ impl Dependencies {
         let mut facts: Vec<_> = facts.chain(self.sameness(files)).collect();
         facts.sort_by(|a, b| roots.split(&a.path).root.cmp(&roots.split(&b.path).root));
         let sets = facts.chunk_by(|a, b| roots.split(&a.path).root == roots.split(&b.path).root);
-        sets.map(|set| Inputs::new(set.into())).collect()
+        sets.map(|set| Inputs::new(set.into())).chain(roots.pins(files, |_| self.has_absolute_name)).collect()
     }
 
     /// Under `#pragma once`, replacing a link by a copy changes the result and no content. So where paths have equal

@@ -177,6 +177,7 @@ impl<'a> Walk<'a> {
     fn search(&mut self, includer: &Arc<str>, name: &Name, is_exhaustive: bool) {
         let includer = if name.is_quoted { includer.clone() } else { "".into() };
         if self.searched.insert((includer.clone(), name.clone(), is_exhaustive)) {
+            self.found.has_absolute_name |= is_absolute(&name.text);
             let is_exhaustive = is_exhaustive || self.headers.search.is_unordered;
             for path in self.places(&includer, name, is_exhaustive) {
                 if self.look_at(&path) == PathState::Exists && !is_exhaustive {

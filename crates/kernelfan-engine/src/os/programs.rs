@@ -11,6 +11,8 @@ pub(crate) const LOCATING_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 pub(crate) const COMPILER_TUNING: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
 /// Where the system's own programs are when `PATH` leaves them out.
 pub const FALLBACK_PROGRAM_FOLDERS: [&str; 2] = ["/usr/bin", "/bin"];
+/// Where pip puts packages, below an environment's folder.
+pub const PYTHON_PACKAGES: &str = "lib/python3*/site-packages";
 /// The file that changes when a shared library is installed or removed.
 pub const LIBRARY_INDEX: &str = "/etc/ld.so.cache";
 /// A name for a process's working folder that is the same in every checkout.

@@ -38,11 +38,11 @@ impl Task {
             Ok(_slot) => Box::pin(self.run_remotely(job, workers, not_before))
                 .await
                 .map_err(|refusal| workers.note(job, refusal)),
-            Err(why) => Err(why),
+            Err(why) => Err(Some(why)),
         };
         match attempt {
             Ok(attempt) => attempt,
-            Err(why) if workers.is_only => Attempt::not_run(why),
+            Err(Some(why)) if workers.is_only => Attempt::not_run(why),
             Err(_) => self.run_here(job, local_slot().await, not_before).await,
         }
     }

@@ -1,7 +1,5 @@
 //! Works out what a job that has run came to, and which files it read.
 
-use memchr::memmem;
-
 use crate::headers::{Dependencies, Listed, Walk, depfile};
 use crate::input::ROOT;
 use crate::os::{FileTime, NULL_DEVICE};
@@ -44,7 +42,7 @@ pub(super) fn of(engine: &Engine, job: &Job, mut output: RunOutput, start: FileT
 
     let (read, has_vanished) = read_by(engine, job, &lists, &output.scratch, start);
     let mut inputs = read.inputs(files, &job.roots);
-    let has_root = |bytes: &[u8]| memmem::find(bytes, root.as_bytes()).is_some();
+    let has_root = |bytes: &[u8]| job.roots.finds_project(&root, bytes);
     if job.embeds_root
         || job.keeps_paths && has_root(log.as_bytes())
         || outputs.iter().any(|blob| has_root(blob.bytes()))

@@ -100,22 +100,28 @@ impl Task {
     /// The stored outcome under `key`, or else what `produce` gives, which is then stored.
     /// Tasks that ask for one key at the same time share one production.
     pub async fn remembered(&self, key: Digest, produce: impl Future<Output = Outcome>) -> Outcome {
+        self.remembered_portably(key, &Roots::default(), produce).await
+    }
+
+    /// The same for a `key` that says nothing of where the toolchains at `roots` lie, and so serves their copies too.
+    pub async fn remembered_portably(&self, key: Digest, roots: &Roots, produce: impl Future<Output = Outcome>) -> Outcome {
         let engine = &self.engine;
         let recall_or_produce = || async {
-            let outcome = match self.recall(key).await {
+            let outcome = match self.recall(key, roots).await {
                 Some(stored) if !self.rechecks => stored,
                 stored => {
                     let mut outcome = produce.await;
                     outcome.is_disputed = outcome.is_reusable()
                         && stored.is_some_and(|stored| !stored.has_outputs_of(&outcome));
-                    self.remember(key, &outcome).await;
+                    self.remember(key, roots, &outcome).await;
                     outcome
                 }
             };
-            engine.shared.iter().for_each(|shared| shared.offer(key, &outcome));
+            engine.shared.iter().for_each(|shared| shared.offer(key, roots, &outcome));
             outcome
         };
-        engine.cell(key).get_or_init(recall_or_produce).await.clone()
+        let cell = engine.cell(Key::new("stored").part(key).part(roots.digest()).finish());
+cell.get_or_init(recall_or_produce).await.clone()
     }
 
     /// Runs `job` unless its result is stored, and stores it.
@@ -172,31 +178,31 @@ impl Task {
         }
     }
 
-    async fn recall(&self, key: Digest) -> Option<Outcome> {
-        let engine = self.engine.clone();
-        let mut found = offload(move || engine.local_cache.recall(key, &engine.files)).await;
+    async fn recall(&self, key: Digest, roots: &Roots) -> Option<Outcome> {
+        let (engine, own_roots) = (self.engine.clone(), roots.clone());
+        let mut found = offload(move || engine.local_cache.recall(key, &own_roots, &engine.files)).await;
         if let (None, Some(shared)) = (&found, &self.engine.shared) {
             found = tokio::select! {
-                found = Box::pin(shared.recall(key, &self.engine)) => found,
+                found = Box::pin(shared.recall(key, roots, &self.engine)) => found,
                 () = self.engine.machine.stop.wait() => None,
             };
             if let Some(outcome) = &found {
-                self.remember(key, outcome).await;
+                self.remember(key, roots, outcome).await;
             }
         }
         match &found {
             Some(outcome) => debug_log!(
                 "key {key}: hit in {:?}{}",
                 outcome.origin,
-                debug_log::facts(&outcome.inputs, &Roots::default())
+                debug_log::facts(&outcome.inputs, roots)
             ),
             None => debug_log!("key {key}: miss"),
         }
         found
     }
 
-    async fn remember(&self, key: Digest, outcome: &Outcome) {
-        let (engine, outcome) = (self.engine.clone(), outcome.clone());
-        offload(move || engine.local_cache.remember(key, &outcome)).await;
+    async fn remember(&self, key: Digest, roots: &Roots, outcome: &Outcome) {
+        let (engine, roots, outcome) = (self.engine.clone(), roots.clone(), outcome.clone());
+        offload(move || engine.local_cache.remember(key, &roots, &outcome)).await;
     }
 }

@@ -13,13 +13,8 @@ impl Build {
     pub(crate) fn remote(&self) -> Result<(Remote, Option<String>)> {
         let (cache, executor) =
             (self.remote_setting("cache").filter(|_| !self.no_cache), self.remote_setting("executor"));
-        let may_upload = match variable("upload").map(|value| value.to_lowercase()).as_deref() {
-            None | Some("") => self.manifest.remote.upload,
-            Some("1" | "true" | "yes" | "on") => true,
-            Some("0" | "false" | "no" | "off") => false,
-            Some(_) => return Err(Error::new("KERNELFAN_REMOTE_UPLOAD must be true or false")),
-        };
-        let jobs = self.remote_jobs.map_or(DEFAULT_JOBS, NonZero::get);
+        let may_upload = switch("upload", self.manifest.remote.upload)?;
+let jobs = self.remote_jobs.map_or(DEFAULT_JOBS, NonZero::get);
         let remote = Remote { may_upload, jobs, is_only: self.remote_only, ..Remote::default() };
         let (remote, warning) = if cache.is_some() || executor.is_some() {
             self.connect(remote, cache, executor)?
@@ -86,6 +81,7 @@ impl Build {
                 Error::new("KERNELFAN_REMOTE_HEADERS must be NAME=VALUE, with commas between several")
             })?,
             token: self.remote_setting("token"),
+sends_toolchain: switch("send-toolchain", self.manifest.remote.send_toolchain)?,
         };
         let unusable = |key: &str, why| Error::new(format!("the remote `{key}` cannot be used: {why}"));
         let store = cache
@@ -100,6 +96,20 @@ impl Build {
     }
 }
 
+/// The setting `key`, which its variable turns on or off over what the manifest says.
+fn switch(key: &str, in_manifest: bool) -> Result<bool> {
+    match variable(key).map(|value| value.to_lowercase()).as_deref() {
+        None | Some("") => Ok(in_manifest),
+        Some("1" | "true" | "yes" | "on") => Ok(true),
+        Some("0" | "false" | "no" | "off") => Ok(false),
+        Some(_) => Err(Error::new(format!("{} must be true or false", variable_name(key)))),
+    }
+}
+
 fn variable(key: &str) -> Option<String> {
-    std::env::var(format!("KERNELFAN_REMOTE_{}", key.to_uppercase().replace('-', "_"))).ok()
+    std::env::var(variable_name(key)).ok()
+}
+
+fn variable_name(key: &str) -> String {
+    format!("KERNELFAN_REMOTE_{}", key.to_uppercase().replace('-', "_"))
 }

@@ -7,7 +7,7 @@ use super::Compile;
 use super::chain::{self, ChainedJob, Storing};
 use crate::inspect::info_lines;
 use crate::toolchain::{
-    Bindings, DriverSplit, DriverStep, DriverSteps, Stage, StepInput, Tracking, in_scratch,
+    Bindings, DriverSplit, DriverStep, DriverSteps, Stage, StepInput, Tracking, in_scratch, is_relocatable,
 };
 
 impl Compile {
@@ -142,6 +142,7 @@ impl Compile {
             commands: vec![step.command.clone()],
             environment: [template.environment.clone(), step.environment.clone()].concat(),
             tools: step.tools.clone().unwrap_or_else(|| template.tools.clone()),
+is_relocatable: is_relocatable(&step.command[0]),
             outputs: step.outputs.iter().map(|file| file.own.clone()).collect(),
             headers: match step.input {
                 StepInput::Nothing => None,

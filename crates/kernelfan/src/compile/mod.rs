@@ -41,10 +41,12 @@ impl Compile {
         Key::new("recipe 1").part(self.route.digest).list(&*self.sources).list(&*self.defines).finish()
     }
 
-    /// The key in the cache, under which the sets of headers that these sources read are listed.
+    /// The key in the cache, under which the sets of headers that these sources read are listed. It leaves out where
+    /// the toolchain lies, so it goes with the route's `roots`.
     pub(crate) fn cache_key(&self, files: &Files) -> Digest {
         let sources = Inputs::new(self.sources.iter().map(|source| files.content(source)).collect());
-        let key = Key::new("compile").part(KEY_VERSION).part(self.key()).part(sources.digest()).finish();
+        let key = Key::new("compile").part(KEY_VERSION).part(self.route.portable_digest(files));
+let key = key.list(&*self.sources).list(&*self.defines).part(sources.digest()).finish();
         debug_log!(
             "key {key} is the compile of {:?} with the defines {:?}\n    commands: {}\n    search path: {:?}{}",
             self.sources,
@@ -71,7 +73,7 @@ impl Compile {
     pub(crate) async fn result(self: Arc<Self>, task: &Task) -> Outcome {
         let compile = self.clone();
         let key = task.compute(move |files| compile.cache_key(files)).await;
-        task.remembered(key, Box::pin(self.run(task))).await
+        task.remembered_portably(key, &self.route.roots, Box::pin(self.clone().run(task))).await
     }
 
     async fn run(self: Arc<Self>, task: &Task) -> Outcome {
@@ -85,12 +87,13 @@ impl Compile {
             let is_wanted = |line: &&str| !noise.iter().any(|noise| line.contains(noise));
             outcome.log = outcome.log.split_inclusive('\n').filter(is_wanted).collect();
         }
-        let check = move |_: &Files| {
+        let check = move |files: &Files| {
             if let Some(Err(damage)) =
                 outcome.outputs.first().map(|output| self.functions(output.bytes(), &outcome.log))
             {
                 (outcome.ending, outcome.outputs) = (Ending::BadOutput(damage.to_string()), Vec::new());
             }
+            outcome.inputs.extend(self.toolchain_pins(&outcome, files));
             outcome
         };
         task.compute(check).await

@@ -1,5 +1,8 @@
 //! Checks a compile's output, and reads its device code and figures.
 
+use kernelfan_engine::{Files, Inputs, Outcome, path};
+use memchr::memmem;
+
 use super::Compile;
 use crate::inspect::{self, Damage, Expected, HostObject, info_lines};
 use crate::model::Arch;
@@ -31,6 +34,20 @@ impl Compile {
             Emit::Executable => inspect::device_image(&bytes).map(Into::into),
             Emit::Object => self.host_object(&bytes)?.code(self.expected(arch)).map(Into::into),
         }
+    }
+
+    /// Facts that tie `outcome` to the toolchain's folders, if its output or its messages may hold one.
+    pub(super) fn toolchain_pins(&self, outcome: &Outcome, files: &Files) -> Option<Inputs> {
+        let (route, output) = (&self.route, outcome.outputs.first().map_or(&[][..], |output| output.bytes()));
+        // The device code in a host object may be compressed.
+        let archs = route.request.archs.iter().filter(|_| route.request.options.emit == Emit::Object);
+        let images: Vec<_> = archs.filter_map(|arch| self.device_code(output.into(), arch).ok()).collect();
+        let project = path::join(&files.root().to_string_lossy(), "");
+        route.roots.pins(files, |folder| {
+            route.hides_paths()
+                || outcome.log.contains(folder.strip_prefix(&project).unwrap_or(folder))
+                || images.iter().map(Vec::as_slice).chain([output]).any(|bytes| memmem::find(bytes, folder.as_bytes()).is_some())
+        })
     }
 
     /// For each of the request's archs.

@@ -7,7 +7,7 @@ use super::Compile;
 use super::chain::{ChainedJob, Storing};
 use crate::toolchain::{
     Bindings, DEPFILE, LINK_DEPFILE, Stage, StageInput, Tracking, classify, define_directive, extension,
-    in_scratch,
+    in_scratch, is_relocatable,
 };
 
 /// One run of a stage.
@@ -64,7 +64,7 @@ impl Compile {
         let (parts, path) = (in_scratch_all(parts), in_scratch(output));
         let bindings =
             Bindings { source, defines: &self.defines, parts: &parts, output: &path, is_tracked: true };
-        let commands = stage.commands.iter().map(|command| bindings.fill(command)).collect();
+        let commands: Vec<_> = stage.commands.iter().map(|command| bindings.fill(command)).collect();
         // A host linker says only afterwards which libraries it read, so its route's jobs stay on this machine.
         let is_listed = route.stages.iter().all(|stage| !stage.lists_libraries);
         Job {
@@ -81,6 +81,7 @@ impl Compile {
             keeps_paths: route.keeps_paths,
             doubt: route.doubt.clone(),
             placement: if is_listed { Placement::Anywhere } else { Placement::Unlisted },
+is_relocatable: commands.iter().all(|command| is_relocatable(&command[0])),
             ..Job::new(stage.name, commands, route.tools.clone(), classify::compile)
         }
     }

@@ -269,13 +269,13 @@ impl ToolKind {
     /// Other tools' variables that kernelfan reads to find this one and its libraries.
     pub(crate) fn vendor_variables(self) -> &'static [&'static str] {
         match self {
-            Self::Clang => &["ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_PATH", "CONDA_PREFIX"],
+            Self::Clang => &["ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"],
             Self::Nvcc => &[
                 "CUDACXX",
                 "NVCC",
                 "CUDA_PATH",
                 "CUDA_HOME",
-                "CONDA_PREFIX",
+                "CONDA_PREFIX", "VIRTUAL_ENV",
                 "NVCC_CCBIN",
                 "CUDAHOSTCXX",
                 "NVCC_PREPEND_FLAGS",

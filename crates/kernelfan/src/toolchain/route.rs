@@ -1,12 +1,12 @@
 //! How one toolchain builds one language for one arch with one set of options, as plain data.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use kernelfan_engine::{Digest, Inputs, Key, Roots, SCRATCH, SearchPath};
+use kernelfan_engine::{Digest, Files, Inputs, Key, Roots, SCRATCH, SearchPath};
 
 use super::host_link::HostLink;
-use super::{BitcodeSplit, DriverSplit, PrecompiledSplit, RouteRequest, Toolchain};
-use crate::Problem;
+use super::{BitcodeSplit, DeviceLinking, DriverSplit, PrecompiledSplit, RouteRequest, Toolchain};
+use crate::{Emit, Problem};
 
 /// One piece of a command: fixed text, or a placeholder that [`Bindings`] fill in for each kernel.
 #[derive(Clone, Debug)]
@@ -233,6 +233,8 @@ pub(crate) struct Route {
     pub(crate) lacking: fn(&str) -> Option<Problem>,
     /// Set by [`Route::finish`].
     pub(crate) digest: Digest,
+    /// What [`Route::portable_digest`] has answered.
+    pub(crate) portable: OnceLock<Digest>,
 }
 
 impl Route {
@@ -266,6 +268,7 @@ impl Route {
             check: |_, _| Ok(()),
             lacking: |_| None,
             digest: [0; 32].into(),
+portable: OnceLock::new(),
         }
     }
 
@@ -306,16 +309,39 @@ impl Route {
 
     /// Sets the digest, which covers all of the route that bears on an output.
     pub(crate) fn finish(self) -> Self {
+        Self { digest: self.key(&Roots::default(), self.tools.digest()).finish(), portable: OnceLock::new(), ..self }
+    }
+
+    /// As the digest, but equal for a copy of the toolchain in another folder.
+    pub(crate) fn portable_digest(&self, files: &Files) -> Digest {
+        *self.portable.get_or_init(|| {
+            // A path in the user's own flags is text, which may be meant to reach the output.
+            let key = self.key(&self.roots, self.roots.portable_digest(&self.tools, files));
+            key.list(&self.request.options.flags).finish()
+        })
+    }
+
+    /// Whether outputs may depend on the toolchain's folder in a way that a search of their bytes would not find.
+    pub(crate) fn hides_paths(&self) -> bool {
+        let options = &self.request.options;
+        let has_lines = |flag: &String| flag.starts_with("-g") || flag.contains("line") || flag.starts_with('@');
+        self.embeds_root
+            || options.debug
+            || options.flags.iter().any(has_lines)
+            || options.emit == Emit::Object && options.device_linking().0 != DeviceLinking::None
+            || self.stages.iter().any(|stage| stage.lists_libraries)
+    }
+
+    fn key(&self, roots: &Roots, tools: Digest) -> Key {
         let SearchPath { quoted, angled, preamble, .. } = &*self.search;
-        let digest = Key::new(if self.is_incremental() { "route in parts 1" } else { "route 1" })
-            .list(self.outline())
-            .list(self.fallback.iter().flat_map(|fallback| Self::outline_of(&fallback.stages)))
-            .part(self.tools.digest())
-            .list(quoted)
-            .list(angled)
+        let spelled = |words: &[String]| words.iter().map(|word| roots.portable(word).into_owned()).collect::<Vec<_>>();
+        Key::new(if self.is_incremental() { "route in parts 1" } else { "route 1" })
+            .list(spelled(&self.outline()))
+            .list(self.fallback.iter().flat_map(|fallback| spelled(&Self::outline_of(&fallback.stages))))
+            .part(tools)
+            .list(spelled(quoted))
+            .list(spelled(angled))
             .part(preamble)
             .list(&self.doubt)
-            .finish();
-        Self { digest, ..self }
     }
 }

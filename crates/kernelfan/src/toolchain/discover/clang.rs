@@ -7,8 +7,9 @@ use kernelfan_engine::path::{file_name, parent};
 use kernelfan_engine::{Inputs, Key, Probe, Roots, SCRATCH, SearchPath};
 use serde::{Deserialize, Serialize};
 
+use super::environments::{CLANG_FOLDERS, PINNED, below, own_amd_tools, rocm_prefix};
 use super::flags::{ExpandedFlags, values};
-use super::programs::{Candidate, leading_number, rocm_prefix, variable};
+use super::programs::{Candidate, leading_number};
 use super::search_path::search_path;
 use crate::model::ToolKind;
 use crate::toolchain::route::{Bindings, Route, Stage, Tracking, Word, in_scratch, words};
@@ -105,34 +106,41 @@ pub(crate) fn producer(bitcode: &[u8]) -> u32 {
 impl Toolchains {
     /// The configured clang, or else all that are found, each with the reason why it would be chosen.
     /// They go from version `oldest` up, so that installing a newer one changes no output, and then down.
-    pub(crate) fn clangs(&self, name: Option<&str>, oldest: u32) -> Result<Vec<(String, String)>, Problem> {
+    /// The one `beside` the device libraries in use comes first.
+    pub(crate) fn clangs(&self, name: Option<&str>, oldest: u32, beside: Option<&str>) -> Result<Vec<(String, String)>, Problem> {
         if let Some(configured) = self.configured(ToolKind::Clang, name)? {
             return Ok(vec![configured]);
         }
-        let rocm = rocm_prefix().map(|(prefix, _)| format!("{prefix}/llvm/bin"));
-        let conda = variable("CONDA_PREFIX").map(|prefix| format!("{prefix}/bin"));
-        let more: Vec<_> = rocm
-            .iter()
-            .cloned()
-            .chain(conda)
-            .chain(["/opt/rocm*/llvm/bin".into(), "/usr/lib/llvm-*/bin".into()])
-            .collect();
+        let rocm = rocm_prefix();
+        let prefixes = rocm.iter().map(|(prefix, _)| prefix.clone()).chain(self.environments.amd());
+        let mut more = below(prefixes.chain(["/opt/rocm*".into()]), &CLANG_FOLDERS);
+        more.extend(["/usr/lib/llvm-*/bin".into()].into_iter().chain(below(own_amd_tools(), &["bin"])));
         let mut found = (*self.candidates("clang", &more)).clone();
-        let is_rocms = |clang: &Candidate| rocm.as_ref().is_some_and(|folder| clang.path.starts_with(folder));
+        let is_rocms = |clang: &Candidate| {
+            let folders = below(rocm.iter().map(|(prefix, _)| prefix.clone()), &CLANG_FOLDERS);
+            // Under `ROCM_PATH=/usr`, the system's clangs keep their usual order.
+            folders.iter().any(|folder| folder == parent(&clang.path) && folder != "/usr/bin")
+        };
         let oldest = oldest.max(OLDEST_TESTED);
         found.sort_by_cached_key(|clang| {
             let major =
                 clang.named_version.or_else(|| Some(self.clang(&clang.path).ok()?.major)).unwrap_or(0);
-            (!is_rocms(clang), major < oldest, !clang.is_default, major.abs_diff(oldest))
+            (!is_rocms(clang), !self.is_pinned(&clang.path), major < oldest, !clang.is_default, major.abs_diff(oldest))
         });
+        if let Some(path) = beside {
+            found.retain(|clang| clang.path != path);
+            found.insert(0, Candidate { path: path.into(), named_version: None, is_default: false });
+        }
         if found.is_empty() {
             return Err(Problem::missing(
                 "clang is not installed",
                 format!("{INSTALL} rocm-device-libs, or set KERNELFAN_CLANG"),
             ));
         }
-        let why = |clang: &Candidate| match rocm_prefix() {
+        let why = |clang: &Candidate| match &rocm {
             Some((_, variable)) if is_rocms(clang) => format!("it is in {variable}"),
+            _ if self.is_pinned(&clang.path) => PINNED.into(),
+            _ if beside == Some(&clang.path) => "it lies beside the device libraries".into(),
             _ if clang.is_default => "it is the `clang` on PATH".into(),
             _ => "it can build this, and clang 19 or the closest to it is preferred".into(),
         };
@@ -144,10 +152,11 @@ impl Toolchains {
         &self,
         name: Option<&str>,
         oldest: u32,
+beside: Option<&str>,
         check: impl Fn(&Clang) -> Result<(), Problem>,
     ) -> Result<(Clang, String), Problem> {
         let mut refusal: Option<(u32, Problem)> = None;
-        for (path, why) in self.clangs(name, oldest)? {
+        for (path, why) in self.clangs(name, oldest, beside)? {
             let (major, problem) = match self.clang(&path).map(|clang| (check(&clang), clang)) {
                 Ok((Ok(()), clang)) => return Ok((clang, why)),
                 Ok((Err(problem), clang)) => (clang.major, problem),
@@ -232,7 +241,7 @@ impl Toolchains {
             } else {
                 "-Xlinker"
             }),
-            roots: Roots::default().with("clang", parent(&clang.bin)),
+            roots: roots_of(clang, plan.iter().flat_map(|plan| &plan.libraries).next()),
             libraries: plan.iter().flat_map(|plan| plan.libraries.clone()).collect(),
             obeys_epoch: clang.major >= OBEYS_EPOCH_FROM,
             ..Route::new(
@@ -336,6 +345,16 @@ impl Toolchains {
         });
         (*plan).clone()
     }
+}
+
+/// ROCm has its headers and programs outside the folder of its clang, and device libraries may lie anywhere.
+fn roots_of(clang: &Clang, library: Option<&String>) -> Roots {
+    let llvm = parent(&clang.bin);
+    let around = llvm.strip_suffix("/lib/llvm").or(llvm.strip_suffix("/llvm"));
+    let named = rocm_prefix().map(|(prefix, _)| prefix);
+    let others = [("rocm", named.as_deref().or(around)), ("libraries", library.map(|library| parent(library)))];
+    let others = others.into_iter().filter_map(|(name, folder)| Some((name, folder?)));
+    others.fold(Roots::default().with("clang", llvm), |roots, (name, folder)| roots.with(name, folder))
 }
 
 /// Rests the answer on the config files that `-v` names, and on the folders where new ones would count.

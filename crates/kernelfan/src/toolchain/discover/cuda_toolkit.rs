@@ -5,15 +5,16 @@ use kernelfan_engine::os::{NULL_DEVICE, SystemCommand};
 use kernelfan_engine::path::{file_name, is_bare_name, parent};
 use serde::{Deserialize, Serialize};
 
-use super::programs::variable;
+use super::environments::{PINNED, below};
+use super::programs::{Candidate, variable};
 use crate::Problem;
 use crate::model::Arch;
 use crate::model::ToolKind;
 use crate::toolchain::route::{Word, in_scratch, words};
 use crate::toolchain::{RouteOptions, RouteRequest, Toolchain, Toolchains, WITHHELD};
 
-const INSTALL: &str = "install NVIDIA's CUDA toolkit (no GPU or driver is needed), for instance with `micromamba install \
-     -c conda-forge cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev`, and put nvcc on PATH or set CUDA_PATH";
+const INSTALL: &str = "install NVIDIA's CUDA toolkit (no GPU or driver is needed), and put nvcc on PATH or set CUDA_PATH. \
+     `kernelfan init --pixi` sets one up for this project, without root";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Toolkit {
@@ -109,17 +110,19 @@ impl Toolchains {
                 return Ok(vec![(nvcc, format!("it is in {name}"))]);
             }
         }
-        let conda = variable("CONDA_PREFIX").map(|prefix| format!("{prefix}/bin"));
-        let more: Vec<_> =
-            conda.into_iter().chain(["/usr/local/cuda*/bin".into(), "/opt/cuda/bin".into()]).collect();
-        let found = self.candidates("nvcc", &more);
+        let prefixes = [self.environments.conda(), self.environments.wheels("nvidia/cu1*")].concat();
+        let more = below(prefixes.into_iter().chain(["/usr/local/cuda*".into(), "/opt/cuda".into()]), &["bin"]);
+        let mut found = (*self.candidates("nvcc", &more)).clone();
+        found.sort_by_key(|nvcc| !self.is_pinned(&nvcc.path));
         if found.is_empty() {
             return Err(Problem::missing("nvcc is not installed", INSTALL));
         }
-        let why = |is_default| {
-            if is_default { "it is the `nvcc` on PATH" } else { "it is the first nvcc found that can" }
+        let why = |nvcc: &Candidate| match nvcc.is_default {
+            _ if self.is_pinned(&nvcc.path) => PINNED,
+            true => "it is the `nvcc` on PATH",
+            false => "it is the first nvcc found that can",
         };
-        Ok(found.iter().map(|nvcc| (nvcc.path.clone(), why(nvcc.is_default).into())).collect())
+        Ok(found.iter().map(|nvcc| (nvcc.path.clone(), why(nvcc).into())).collect())
     }
 
     /// The first toolkit that knows all of the request's archs, and why it was chosen.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kernelfan_engine::os::NULL_DEVICE;
-use kernelfan_engine::path::file_name;
+use kernelfan_engine::path::{file_name, parent};
 use kernelfan_engine::{Key, Probe, SearchPath};
 use serde::{Deserialize, Serialize};
 
@@ -93,7 +93,7 @@ impl Toolchains {
                     target.install_hint(),
                 )
             }),
-            None => ["gcc", "g++", "clang++"].iter().find_map(|name| self.which(name)).ok_or_else(|| {
+            None => self.conda_compiler(toolchain).or_else(|| ["gcc", "g++", "clang++"].iter().find_map(|name| self.which(name))).ok_or_else(|| {
                 Problem::missing(
                     "nvcc needs a host compiler, and there is no gcc, g++ or clang++",
                     "sudo apt-get install g++",
@@ -101,6 +101,12 @@ impl Toolchains {
             }),
         };
         Ok(HostCompiler { path: found?, is_native: target.is_none() })
+    }
+
+    /// The g++ that conda installs beside nvcc. An active environment names it in a variable.
+    fn conda_compiler(&self, toolchain: Option<&str>) -> Option<String> {
+        let (nvcc, _) = self.nvccs(toolchain).ok()?.into_iter().next()?;
+        self.which(&format!("{}/{}-conda-linux-gnu-c++", parent(&nvcc), std::env::consts::ARCH))
     }
 
     /// As for nvcc, `name` may be the folder that gcc is in.

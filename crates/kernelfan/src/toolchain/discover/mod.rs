@@ -2,6 +2,7 @@
 
 pub(super) mod clang;
 pub(super) mod cuda_toolkit;
+pub(super) mod environments;
 pub(super) mod flags;
 pub(super) mod host_compiler;
 pub(super) mod programs;

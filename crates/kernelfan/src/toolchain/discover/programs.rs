@@ -53,30 +53,26 @@ pub(crate) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// The folder of the ROCm that the environment names, and the variable that does.
-pub(crate) fn rocm_prefix() -> Option<(String, &'static str)> {
-    let of_hip = || {
-        let hip = variable("HIP_PATH").filter(|folder| Path::new(folder).is_dir())?;
-        let hip = hip.trim_end_matches('/');
-        // Before ROCm 6, HIP had a folder of its own inside ROCm's.
-        let is_inner = file_name(hip) == "hip" && Path::new(parent(hip)).join("amdgcn").is_dir();
-        Some((if is_inner { parent(hip) } else { hip }.to_owned(), "HIP_PATH"))
-    };
-    variable("ROCM_PATH").map(|prefix| (prefix, "ROCM_PATH")).or_else(of_hip)
+/// Whether `program` finds all that it reads by its arguments or from its own place. GCC and nvcc have paths built in,
+/// and ocloc loads libraries by name.
+pub(crate) fn is_relocatable(program: &str) -> bool {
+    let starts = ["clang", "amdclang", "lld", "ld.lld", "llvm-", "spirv-val", "cicc", "ptxas", "fatbinary"];
+    starts.iter().any(|start| file_name(program).starts_with(start))
 }
 
 pub(crate) fn leading_number(text: &str) -> Option<u32> {
     text.split(|char: char| !char.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// The folders that `pattern` names, where a step that ends in `*` matches by its start. Higher versions come first.
+/// The folders that `pattern` names, where a `*` stands for a part of one step. Higher versions come first.
 pub(crate) fn folders(probe: &mut Probe, pattern: &str) -> Vec<String> {
     let Some((before, after)) = pattern.split_once('*') else {
         return probe.is_folder(pattern).then(|| pattern.into()).into_iter().collect();
     };
     let (folder, start) = (parent(before), file_name(before));
+    let (end, after) = after.split_at(after.find('/').unwrap_or(after.len()));
     let mut names = probe.list(folder);
-    names.retain(|name| name.starts_with(start));
+    names.retain(|name| name.starts_with(start) && name.ends_with(end));
     let version = |name: &String| {
         name.split(|char: char| !char.is_ascii_digit()).filter_map(leading_number).collect::<Vec<_>>()
     };
@@ -123,6 +119,17 @@ impl Toolchains {
             }
             found
         })
+    }
+
+    /// The program `name` in the project's pixi environment, or else as [`Toolchains::which`] finds it.
+    pub(crate) fn pinned_or_on_path(&self, name: &str) -> Option<String> {
+        let pinned = self.environments.pinned.as_ref();
+        pinned.and_then(|prefix| self.which(&format!("{prefix}/bin/{name}"))).or_else(|| self.which(name))
+    }
+
+    /// Whether `path` lies in the project's pixi environment.
+    pub(crate) fn is_pinned(&self, path: &str) -> bool {
+        self.environments.pinned.as_ref().is_some_and(|prefix| path.starts_with(prefix))
     }
 
     /// The program that a shell would run for `name`, or else the system's.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use kernelfan_engine::Key;
-use kernelfan_engine::os::program_folders;
+use kernelfan_engine::{Key, Probe};
+use kernelfan_engine::os::{NULL_DEVICE, program_folders};
 use kernelfan_engine::path::parent;
 use serde::{Deserialize, Serialize};
 
 use super::clang::{Clang, INSTALL, producer};
-use super::programs::{folders, rocm_prefix, variable};
+use super::environments::{BITCODE_FOLDERS, CLANG_FOLDERS, below, installation_of, own_amd_tools, rocm_prefix};
+use super::programs::{folders, variable};
 use crate::Problem;
 use crate::model::Arch;
 use crate::model::ToolKind;
@@ -16,10 +17,9 @@ use crate::toolchain::route::{Word, words};
 use crate::toolchain::{RouteRequest, Toolchains};
 
 pub(crate) const TRIPLE: &str = "amdgcn-amd-amdhsa";
-const NEWER_LIBRARIES: &str = "install ROCm and set ROCM_PATH, or run `micromamba install -c conda-forge \
-     rocm-device-libs` and name their folder with `device-libs` under [toolchains.clang]. \
-     `optional = true` skips such units";
-/// Clang 19 can write version 6, but warns that it is not ready.
+const NEWER_LIBRARIES: &str = "`kernelfan init --pixi` sets up newer ones for this project, without root. Or install ROCm \
+     and set ROCM_PATH, or name a folder with `device-libs` under [toolchains.clang]. `optional = true` skips such units";
+/// Clang 19 can write version 6, but warns that it is not ready. So do some builds of clang 20.
 const VERSION_6_FROM: u32 = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -27,12 +27,30 @@ pub(crate) struct Libraries {
     pub(crate) folder: String,
     /// The major version of the clang that built them.
     pub(crate) producer: u32,
+    /// The clang of the same installation, unless that is the system.
+    clang: Option<String>,
+    /// That installation, if it has HIP's headers.
+    pub(crate) hip: Option<String>,
     names: Vec<String>,
     /// Its functions ask a control library whether denormals are flushed.
     reads_flush_control: bool,
 }
 
 impl Libraries {
+    fn read(probe: &mut Probe, folder: String) -> Option<Self> {
+        let bitcode = probe.read(&format!("{folder}/ocml.bc"))?;
+        let installation = installation_of(&folder).map(String::from);
+        let mut clangs = below(installation.clone(), &CLANG_FOLDERS).into_iter().map(|bin| bin + "/clang");
+        Some(Self {
+            producer: producer(&bitcode),
+            clang: clangs.find(|path| probe.is_file(path)),
+            hip: installation.filter(|prefix| probe.is_file(&format!("{prefix}/include/hip/hip_runtime.h"))),
+            reads_flush_control: memchr::memmem::find(&bitcode, b"__oclc_daz_opt").is_some(),
+            names: probe.list(&folder),
+            folder,
+        })
+    }
+
     fn has(&self, name: &str) -> bool {
         self.names.iter().any(|known| known == name)
     }
@@ -51,9 +69,8 @@ impl Libraries {
 /// A compiler, a library set and a code object version that work together.
 pub(crate) struct Rocm {
     pub(crate) clang: (Clang, String),
-    pub(crate) libraries: String,
+    pub(crate) libraries: Libraries,
     version: u8,
-    reads_flush_control: bool,
 }
 
 impl Rocm {
@@ -63,7 +80,7 @@ impl Rocm {
     }
 
     pub(crate) fn library_path(&self) -> String {
-        format!("--rocm-device-lib-path={}", self.libraries)
+        format!("--rocm-device-lib-path={}", self.libraries.folder)
     }
 
     /// Links bitcode from several sources as one program, so that calls between them are inlined.
@@ -93,17 +110,17 @@ impl Toolchains {
     pub(crate) fn rocm(
         &self,
         request: &RouteRequest,
-        check: impl Fn(&Clang) -> Result<(), Problem>,
+        check: impl Fn(&Clang, &Libraries) -> Result<(), Problem>,
     ) -> Result<Rocm, Problem> {
         let name = request.options.toolchain.as_deref();
-        self.clangs(name, 0)?;
+        self.clangs(name, 0, None)?;
         let all = self.device_libraries(name)?;
         let is_generic = request.archs.iter().any(|arch| arch.processor().ends_with("-generic"));
         let mut refusal = None;
         for libraries in
             all.iter().filter(|libraries| request.archs.iter().all(|arch| libraries.covers(arch)))
         {
-            let version = |clang: &Clang| code_object_version(request, is_generic, clang, libraries);
+            let version = |clang: &Clang| code_object_version(request, is_generic, (clang, self.newest_version(clang)), libraries);
             let oldest = libraries.producer.max(if is_generic { VERSION_6_FROM } else { 0 });
             let suits = |clang: &Clang| {
                 let Clang { version: name, major, .. } = clang;
@@ -124,15 +141,14 @@ impl Toolchains {
                         hint,
                     ));
                 }
-                self.has_linker(clang).and_then(|()| version(clang)).and_then(|_| check(clang))
+                self.has_linker(clang).and_then(|()| version(clang)).and_then(|_| check(clang, libraries))
             };
-            match self.choose_clang(name, oldest, suits) {
+            match self.choose_clang(name, oldest, libraries.clang.as_deref(), suits) {
                 Ok(clang) => {
                     return Ok(Rocm {
                         version: version(&clang.0)?,
                         clang,
-                        libraries: libraries.folder.clone(),
-                        reads_flush_control: libraries.reads_flush_control,
+                        libraries: libraries.clone(),
                     });
                 }
                 Err(problem) => refusal = refusal.or(Some(problem)),
@@ -161,17 +177,32 @@ impl Toolchains {
     ) -> Result<Vec<Word>, Problem> {
         let plan = self.ask_driver(&rocm.clang.0, &command)?;
         let links = |name: &str| plan.libraries.iter().any(|library| library.contains(name));
-        if rocm.reads_flush_control && links("/ocml.bc") && !links("/oclc_daz_opt_") {
+        if rocm.libraries.reads_flush_control && links("/ocml.bc") && !links("/oclc_daz_opt_") {
             let flushes =
                 plan.calls[0].iter().any(|word| word.starts_with("-fdenormal-fp-math-f32=preserve-sign"));
             let library =
-                format!("{}/oclc_daz_opt_{}.bc", rocm.libraries, if flushes { "on" } else { "off" });
+                format!("{}/oclc_daz_opt_{}.bc", rocm.libraries.folder, if flushes { "on" } else { "off" });
             command.splice(
                 1..1,
                 ["-mlink-builtin-bitcode", &library].into_iter().flat_map(|word| words!["-Xclang", word]),
             );
         }
         Ok(command)
+    }
+
+    /// The newest code object version that `clang` writes without a warning.
+    fn newest_version(&self, clang: &Clang) -> u8 {
+        let warns = |probe: &mut Probe| {
+            let target = format!("--target={TRIPLE}");
+            let command = [&clang.path, &target, "-mcpu=gfx900", "-mcode-object-version=6", "-nogpulib", "-###"];
+            let command = command.into_iter().chain(["-c", "-x", "cl", NULL_DEVICE]).map(Into::into).collect();
+            self.ask(probe, command).is_ok_and(|answer| answer.log.contains("warning: code object"))
+        };
+        match clang.major {
+            ..15 => 4,
+            VERSION_6_FROM.. if !*self.probe(Key::new("warns of version 6").part(&clang.path), warns) => 6,
+            _ => 5,
+        }
     }
 
     fn has_linker(&self, clang: &Clang) -> Result<(), Problem> {
@@ -190,49 +221,31 @@ impl Toolchains {
         let configured = self.entry(ToolKind::Clang, name).and_then(|entry| entry.device_libs.as_deref());
         let configured =
             configured.map(|folder| crate::model::from_root(self.engine.files().root(), folder.as_ref()));
-        let named = (configured.or_else(|| variable("HIP_DEVICE_LIB_PATH"))).or_else(|| {
-            rocm_prefix()
-                .map(|(prefix, _)| format!("{prefix}/amdgcn/bitcode"))
-                .filter(|folder| std::path::Path::new(folder).is_dir())
-        });
-        let conda = variable("CONDA_PREFIX");
-        let found = self.probe(Key::new("device libraries").list(&named).list(&conda), |probe| {
-            let prefixes = conda
-                .iter()
-                .cloned()
-                .chain(program_folders().into_iter().map(|folder| parent(&folder).to_owned()));
-            let beside_programs = prefixes.flat_map(|prefix| {
-                [format!("{prefix}/lib/amdgcn/bitcode"), format!("{prefix}/amdgcn/bitcode")]
-            });
-            let system = [
-                "/opt/rocm*/amdgcn/bitcode",
-                &format!("/usr/lib/{}-linux-gnu/amdgcn/bitcode", std::env::consts::ARCH),
-                "/usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode",
-                "/usr/lib64/amdgcn/bitcode",
-            ];
-            let places = match &named {
-                Some(folder) => vec![folder.clone()],
-                None => beside_programs
-                    .chain(system.map(Into::into))
-                    .flat_map(|pattern| folders(probe, &pattern))
-                    .collect(),
-            };
-            let (mut found, mut real_paths) = (Vec::new(), Vec::new());
-            for folder in places {
-                let real = std::path::Path::new(&folder).canonicalize().ok();
-                if let Some(bitcode) =
-                    probe.read(&format!("{folder}/ocml.bc")).filter(|_| !real_paths.contains(&real))
-                {
-                    real_paths.push(real);
-                    found.push(Libraries {
-                        producer: producer(&bitcode),
-                        reads_flush_control: memchr::memmem::find(&bitcode, b"__oclc_daz_opt").is_some(),
-                        names: probe.list(&folder),
-                        folder,
-                    });
-                }
+        let named = configured.or_else(|| variable("HIP_DEVICE_LIB_PATH"));
+        let (rocm, environments) = (rocm_prefix().map(|(prefix, _)| prefix), self.environments.amd());
+        let key = Key::new("device libraries").list(&named).list(&rocm).list(&environments).list(own_amd_tools());
+        let found = self.probe(key, |probe| {
+            if let Some(folder) = &named {
+                return Vec::from_iter(Libraries::read(probe, folder.clone()));
             }
-            found
+            let mut find = |patterns: Vec<String>| {
+                let mut places: Vec<_> = patterns.iter().flat_map(|pattern| folders(probe, pattern)).collect();
+                let mut real_paths = rustc_hash::FxHashSet::default();
+                places.retain(|folder| real_paths.insert(std::path::Path::new(folder).canonicalize().ok()));
+                places.into_iter().filter_map(|folder| Libraries::read(probe, folder)).collect::<Vec<_>>()
+            };
+            let of_rocm = find(below(rocm.clone(), &BITCODE_FOLDERS));
+            if !of_rocm.is_empty() {
+                return of_rocm;
+            }
+            let beside_programs = program_folders().into_iter().map(|folder| parent(&folder).to_owned());
+            let system = [
+                format!("/usr/lib/{}-linux-gnu/amdgcn/bitcode", std::env::consts::ARCH),
+                "/usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode".into(),
+                "/usr/lib64/amdgcn/bitcode".into(),
+            ];
+            let prefixes = environments.iter().cloned().chain(beside_programs).chain(["/opt/rocm*".into()]);
+            find([below(prefixes, &BITCODE_FOLDERS), system.into(), below(own_amd_tools(), &BITCODE_FOLDERS)].concat())
         });
         match named {
             _ if !found.is_empty() => Ok(found),
@@ -242,7 +255,7 @@ impl Toolchains {
             )),
             None => Err(Problem::missing(
                 "the ROCm device libraries are not installed",
-                "sudo apt-get install rocm-device-libs",
+                "sudo apt-get install rocm-device-libs, or without root `kernelfan init --pixi`",
             )),
         }
     }
@@ -251,14 +264,9 @@ impl Toolchains {
 fn code_object_version(
     request: &RouteRequest,
     is_generic: bool,
-    clang: &Clang,
+    (clang, newest): (&Clang, u8),
     libraries: &Libraries,
 ) -> Result<u8, Problem> {
-    let newest = match clang.major {
-        ..15 => 4,
-        15..VERSION_6_FROM => 5,
-        VERSION_6_FROM.. => 6,
-    };
     let shared = (4..=newest).rev().find(|&version| libraries.has_version(version)).unwrap_or(4);
     let version = request.options.code_object_version.unwrap_or(if is_generic { 6 } else { shared });
     let flaw = match version {

@@ -8,11 +8,12 @@ use super::hip_steps;
 use crate::Problem;
 use crate::model::Emit;
 use crate::toolchain::discover::clang::{Clang, common, front_end, line_tables};
+use crate::toolchain::discover::environments::rocm_prefix;
 use crate::toolchain::discover::flags;
-use crate::toolchain::discover::programs::rocm_prefix;
+use crate::toolchain::discover::rocm::Libraries;
 use crate::toolchain::host_link::HostLink;
 use crate::toolchain::route::{Bindings, DEPFILE, Route, Split, Tracking, Word, words};
-use crate::toolchain::{DeviceLinking, HostTarget, RouteRequest, Toolchains, classify};
+use crate::toolchain::{DeviceLinking, HostTarget, RouteOptions, RouteRequest, Toolchains, classify};
 
 const RUNTIME_HEADER: &str = "hip/hip_runtime.h";
 /// Clang puts it before every HIP source.
@@ -20,7 +21,8 @@ const CLANG_HEADER: &str = "__clang_hip_runtime_wrapper.h";
 
 pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
     let options = &*request.options;
-    let rocm = toolchains.rocm(request, |clang| reads_runtime_header(toolchains, clang))?;
+    let rocm = toolchains.rocm(request, |clang, libraries| {
+reads_runtime_header(toolchains, clang, &words![..any_device(clang, libraries), ..header_flags(toolchains, options)]) })?;
     let is_object = options.emit == Emit::Object;
     let is_linked = !is_object && (options.is_linked || options.device_linking().0 != DeviceLinking::None);
     let target = HostTarget::of(options)?;
@@ -38,7 +40,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     // Clang would hash the absolute path.
     let identity = Word::Derived(|names| format!("-cuid={}", names.identity()));
     let compile = words![
-        ..start(&rocm.clang.0),
+        ..start(&rocm.clang.0, &rocm.libraries),
         ..&archs,
         rocm.version(),
         rocm.library_path(),
@@ -54,7 +56,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     ];
     let compile = if is_object { compile } else { toolchains.with_flush_control(&rocm, compile)? };
     let link = if is_linked { rocm.link_bitcode(request) } else { Vec::new() };
-    let dialect = words![..any_device(&rocm.clang.0), ..machine.iter(), ..front_end(options)];
+    let dialect = words![..any_device(&rocm.clang.0, &rocm.libraries), ..machine.iter(), ..front_end(options)];
     let precompiled = if is_object || is_linked {
         None
     } else {
@@ -73,7 +75,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
         ));
     }
     let runtime_folder =
-        rocm_prefix().map_or_else(|| parent(parent(&rocm.libraries)).into(), |(prefix, _)| prefix) + "/lib";
+        installation(&rocm.libraries).unwrap_or_else(|| parent(parent(&rocm.libraries.folder)).into()) + "/lib";
     let has_runtime =
         target.is_none() && is_absolute(&runtime_folder) && std::path::Path::new(&runtime_folder).is_dir();
     let helpers = ["lld", "llvm-mc", "llvm-objcopy", "clang-offload-bundler"]
@@ -115,24 +117,38 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     })
 }
 
-fn start(clang: &Clang) -> Vec<Word> {
-    words![&clang.path, "-x", "hip", ..rocm_prefix().map(|(prefix, _)| format!("--rocm-path={prefix}"))]
+/// The ROCm that has HIP's headers, unless clang is left to find it.
+fn installation(libraries: &Libraries) -> Option<String> {
+    rocm_prefix().map(|(prefix, _)| prefix).or(libraries.hip.clone())
 }
 
-fn any_device(clang: &Clang) -> Vec<Word> {
-    words![..start(clang), "--offload-device-only", "--offload-arch=gfx900", "-nogpulib"]
+fn start(clang: &Clang, libraries: &Libraries) -> Vec<Word> {
+    words![&clang.path, "-x", "hip", ..installation(libraries).map(|prefix| format!("--rocm-path={prefix}"))]
+}
+
+fn any_device(clang: &Clang, libraries: &Libraries) -> Vec<Word> {
+    words![..start(clang, libraries), "--offload-device-only", "--offload-arch=gfx900", "-nogpulib"]
+}
+
+/// Those of the user's options that say where HIP's headers are.
+fn header_flags(toolchains: &Toolchains, options: &RouteOptions) -> Vec<String> {
+    let is_about_hip = |flag: &&String| ["--hip-path=", "--rocm-path=", "--hip-version="].iter().any(|start| flag.starts_with(start));
+    let has_runtime = |folder: &&str| toolchains.engine.files().root().join(folder).join(RUNTIME_HEADER).is_file();
+    let folders = options.include.iter().map(String::as_str).chain(flags::values(&options.flags, &["-I", "-isystem"]));
+    let folders = folders.filter(has_runtime).map(|folder| format!("-I{folder}"));
+    options.flags.iter().filter(is_about_hip).cloned().chain(folders).collect()
 }
 
 /// HIP's headers and clang change together, and only a trial tells whether two versions fit.
-fn reads_runtime_header(toolchains: &Toolchains, clang: &Clang) -> Result<(), Problem> {
+fn reads_runtime_header(toolchains: &Toolchains, clang: &Clang, start: &[Word]) -> Result<(), Problem> {
     let unusable = |why: &str| {
         let message = format!("clang {} cannot compile {RUNTIME_HEADER}: {why}", clang.version);
         Problem::missing(message, "sudo apt-get install libamdhip64-dev clang-19 lld-19, or set ROCM_PATH")
     };
     let search =
-        toolchains.clang_search_path(&any_device(clang)).map_err(|problem| unusable(&problem.message))?;
+        toolchains.clang_search_path(start).map_err(|problem| unusable(&problem.message))?;
     let trial = words![
-        ..any_device(clang),
+        ..start,
         "-fsyntax-only",
         "-include",
         RUNTIME_HEADER,

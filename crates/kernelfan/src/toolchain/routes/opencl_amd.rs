@@ -27,7 +27,7 @@ const LINKS_BITCODE_UNASKED_FROM: u32 = 21;
 
 pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
     let options = &*request.options;
-    let rocm = toolchains.rocm(request, |_| Ok(()))?;
+    let rocm = toolchains.rocm(request, |_, _| Ok(()))?;
     let (stage, link): (&[&str], _) = match options {
         _ if options.is_linked => (&["-flto", "-c"], rocm.link_bitcode(request)),
         _ if options.strip_unused => (&STRIP, Vec::new()),

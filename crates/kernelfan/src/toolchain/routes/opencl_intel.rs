@@ -152,7 +152,7 @@ fn code_options(options: &RouteOptions) -> Vec<Word> {
 
 impl Toolchains {
     pub(crate) fn ocloc(&self, name: Option<&str>) -> Result<(Ocloc, Toolchain), Problem> {
-        let found = || Some((self.which("ocloc")?, "it is the `ocloc` on PATH".into()));
+        let found = || Some((self.pinned_or_on_path("ocloc")?, "it is the `ocloc` on PATH".into()));
         let (path, why) = self
             .configured(ToolKind::Ocloc, name)?
             .or_else(found)

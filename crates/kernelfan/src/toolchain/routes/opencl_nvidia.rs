@@ -27,7 +27,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
             Err(Problem::unsupported(format!("clang {} does not know {}", clang.version, arch.id), INSTALL))
         }
     };
-    let clang = toolchains.choose_clang(options.toolchain.as_deref(), oldest, suits)?;
+    let clang = toolchains.choose_clang(options.toolchain.as_deref(), oldest, None, suits)?;
 
     let start = words![&clang.0.path, format!("--target={TRIPLE}"), "-Wno-unknown-cuda-version"];
     let lines = options
@@ -84,6 +84,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     Ok(Route {
         tools: toolchains.with_programs(&route.tools, &[ptxas])?,
         lacking: built_ins::lacking,
+roots: route.roots.clone().with("cuda", toolkit.folder()),
         ..route
     })
 }

@@ -19,7 +19,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
             Err(Problem::missing(message, "sudo apt-get install clang-22 spirv-tools"))
         }
     };
-    let clang = toolchains.choose_clang(options.toolchain.as_deref(), OLDEST, suits)?;
+    let clang = toolchains.choose_clang(options.toolchain.as_deref(), OLDEST, None, suits)?;
     let start = words![&clang.0.path, "--target=spirv64", "-fintegrated-objemitter", ..common(options)];
     let stage: &[&str] = if options.is_linked { &RAW_BITCODE } else { &["-c"] };
     let dialect = words![..&start, "-x", "cl", ..front_end(options)];
@@ -45,7 +45,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     )?;
     // Clang writes invalid modules for some valid sources, and says nothing.
     let missing = || Problem::missing("spirv-val is not installed", "sudo apt-get install spirv-tools");
-    let validator = toolchains.which("spirv-val").ok_or_else(missing)?;
+    let validator = toolchains.pinned_or_on_path("spirv-val").ok_or_else(missing)?;
     route.append([words![&validator, Word::Output]]);
     Ok(Route { tools: toolchains.with_programs(&route.tools, &[validator])?, ..route })
 }

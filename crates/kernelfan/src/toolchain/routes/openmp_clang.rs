@@ -13,7 +13,7 @@ const NOISE: &[&str] = &["is not a recognized feature for this target (ignoring 
 
 pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
     let (options, arch) = (&*request.options, request.arch());
-    let rocm = toolchains.rocm(request, |clang| has_device_runtime(toolchains, clang))?;
+    let rocm = toolchains.rocm(request, |clang, _| has_device_runtime(toolchains, clang))?;
     let clang = &rocm.clang.0;
     let offload = |arch: &str| words![&clang.path, "-fopenmp", format!("--offload-arch={arch}")];
     let start = words![..offload(&arch.id), rocm.library_path(), ..common(options), ..line_tables(options)];
