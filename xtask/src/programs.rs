@@ -37,14 +37,13 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
 
 /// Builds the optimized `kernelfan`, and says where it is.
 pub(crate) fn release_binary() -> Result<PathBuf> {
-    let arguments = [
-        "build",
-        "--release",
-        "--locked",
-        "--package=kernelfan-cli",
-        "--message-format=json-render-diagnostics",
-    ];
-    let messages = output(cargo().args(arguments).stderr(std::process::Stdio::inherit()))?;
+    release_program(&["--package=kernelfan-cli"])
+}
+
+/// The same for the program that `selection` names to Cargo.
+pub(crate) fn release_program(selection: &[&str]) -> Result<PathBuf> {
+    let build = ["build", "--release", "--locked", "--message-format=json-render-diagnostics"];
+    let messages = output(cargo().args(build).args(selection).stderr(std::process::Stdio::inherit()))?;
     let executable = |line: &str| {
         Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into())
     };

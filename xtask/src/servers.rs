@@ -18,6 +18,7 @@ pub(crate) struct Server {
     child: Child,
     pub(crate) port: u16,
     pub(crate) folder: TempDir,
+worker_root: Option<TempDir>,
 }
 
 impl Server {
@@ -29,15 +30,33 @@ impl Server {
         let (port, folder) = (TcpListener::bind("127.0.0.1:0")?.local_addr()?.port(), tempfile::tempdir()?);
         let log = File::create(folder.path().join("output"))?;
         let child = command(port, folder.path())?.stdout(log.try_clone()?).stderr(log).spawn()?;
-        Self { child, port, folder }.once(|_| true)
+        Self { child, port, folder, worker_root: None }.once(|_| true)
     }
 
     /// buildbox-casd, as the instance `main`. Its worker has the system's programs, `tools`, and `mounts` as `(here, there)`.
     pub(crate) fn buildbox(tools: &Path, mounts: &[(PathBuf, PathBuf)]) -> Result<Self> {
-        let programs = tools.join("buildbox/buildstream/subprojects/buildbox");
         let system =
             ["/usr", "/bin", "/lib", "/lib64", "/etc"].map(PathBuf::from).into_iter().chain([tools.into()]);
-        let mounts = system.map(|path| (path.clone(), path)).chain(mounts.iter().cloned());
+        Self::buildbox_with(tools, system.map(|path| (path.clone(), path)).chain(mounts.iter().cloned()))
+    }
+
+    /// The same with a worker that has a shell and coreutils, and no compiler, header or library of one.
+    pub(crate) fn bare_buildbox(tools: &Path) -> Result<Self> {
+        let root = tempfile::tempdir()?;
+        let copy = "mkdir -p usr/bin bin; cp /bin/sh bin
+            for name in sh cat chmod cp date env head ln ls mkdir nice sha256sum stat tail timeout wc; do
+                cp /usr/bin/$name usr/bin
+                for library in $(ldd /usr/bin/$name | grep -o '/[^ ]*'); do cp --parents $library .; done
+            done";
+        ensure!(Command::new("sh").args(["-ec", copy]).current_dir(&root).status()?.success(), "cannot copy coreutils");
+        let mounts = ["usr", "bin", "lib", "lib64"].map(|name| (root.path().join(name), Path::new("/").join(name)));
+        let mut server = Self::buildbox_with(tools, mounts.into_iter())?;
+        server.worker_root = Some(root);
+        Ok(server)
+    }
+
+    fn buildbox_with(tools: &Path, mounts: impl Iterator<Item = (PathBuf, PathBuf)>) -> Result<Self> {
+        let programs = tools.join("buildbox/buildstream/subprojects/buildbox");
         Self::start(|port, folder| {
             let mut casd = Command::new(programs.join("buildbox-casd"));
             casd.args([

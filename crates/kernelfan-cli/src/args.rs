@@ -68,6 +68,9 @@ pub(crate) enum Command {
         /// Take the sources, targets and options from this compile_commands.json
         #[arg(long, value_name = "FILE")]
         from: Option<PathBuf>,
+        /// Write a pixi.toml with the compilers that the manifest needs, and the manifest only if there is none
+        #[arg(long)]
+        pixi: bool,
     },
     /// Delete the outputs that kernelfan wrote
     Clean,

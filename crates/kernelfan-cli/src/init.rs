@@ -9,13 +9,36 @@ use kernelfan::{Language, Manifest, Sample, Target};
 
 use crate::args::GlobalOptions;
 use crate::exit::ExitStatus;
+use crate::pixi;
 use crate::terminal::say;
 
 /// The folders in which sources are looked for, as a glob starts with them.
 const FOLDERS: [&str; 3] = ["", "kernels/", "src/"];
 
-pub(crate) fn run(options: &GlobalOptions, folder: &Path, database: Option<&Path>) -> Result<ExitStatus> {
-    let manifest = folder.join("targets.toml");
+pub(crate) fn run(options: &GlobalOptions, folder: &Path, database: Option<&Path>, pins: bool) -> Result<ExitStatus> {
+    let (manifest, pixi) = (folder.join("targets.toml"), folder.join("pixi.toml"));
+    if pins && pixi.exists() {
+        bail!("{} exists already", pixi.display());
+    }
+    if !(pins && manifest.exists() && database.is_none()) {
+        write_manifest(options, &manifest, folder, database)?;
+    }
+    if pins {
+        let units = options.base_build(Manifest::load(&manifest)?).explain()?;
+        let real = folder.canonicalize()?;
+        let (text, lacking) = pixi::manifest(&real.file_name().unwrap_or_default().to_string_lossy(), units.units())?;
+        create(&pixi, &text)?;
+        lacking.iter().for_each(|tool| say!("It does not pin {tool}, which must come from the system."));
+    }
+    say!(
+        "Run {}`kernelfan build`{}.",
+        if pins { "`pixi install` and " } else { "" },
+        if folder == Path::new(".") { String::new() } else { format!(" in {}", folder.display()) }
+    );
+    Ok(ExitStatus::Success)
+}
+
+fn write_manifest(options: &GlobalOptions, manifest: &Path, folder: &Path, database: Option<&Path>) -> Result<()> {
     if manifest.exists() {
         bail!("{} exists already", manifest.display());
     }
@@ -26,12 +49,7 @@ pub(crate) fn run(options: &GlobalOptions, folder: &Path, database: Option<&Path
         Some(database) => Manifest::text_from_compile_commands(database, folder)?,
         None => for_sources_in(options, folder)?,
     };
-    create(&manifest, &text)?;
-    say!(
-        "Run `kernelfan build`{}.",
-        if folder == Path::new(".") { String::new() } else { format!(" in {}", folder.display()) }
-    );
-    Ok(ExitStatus::Success)
+    create(manifest, &text)
 }
 
 /// The manifest for the sources that are there, or for an example that is written now.

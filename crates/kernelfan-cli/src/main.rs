@@ -34,8 +34,9 @@ mod ranking;
 mod runner;
 mod samples;
 
-// What `doctor` learns from the samples.
+// What `doctor` learns from the samples, and what `init` pins.
 mod generations;
+mod pixi;
 
 // The commands.
 mod analyze;
@@ -96,7 +97,7 @@ fn run(Cli { options, command }: &Cli) -> anyhow::Result<ExitStatus> {
         Command::Devices => devices::run(options),
         Command::Doctor => doctor::run(options),
         Command::Explain { name } => explain::run(options, name.as_deref()),
-        Command::Init { folder, from } => init::run(options, folder, from.as_deref()),
+        Command::Init { folder, from, pixi } => init::run(options, folder, from.as_deref(), *pixi),
         Command::Cache(action) => cache::run(options, action),
         Command::Clean => {
             let removed = options.base_build(options.manifest_or_empty()?).clean()?;

@@ -1,6 +1,6 @@
 //! File modes, links, the null device, and the limit on open files.
 
-use std::fs::{File, Metadata};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
@@ -12,8 +12,8 @@ use crate::Temporary;
 pub const NULL_DEVICE: &str = "/dev/null";
 
 /// Whether this is a file that may be run.
-pub fn is_executable(meta: &Metadata) -> bool {
-    meta.is_file() && meta.permissions().mode() & 0o111 != 0
+pub fn is_executable(path: impl AsRef<Path>) -> bool {
+    path.as_ref().metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
 }
 
 /// Makes a file that must not exist yet, with all the permissions that the user's umask allows.

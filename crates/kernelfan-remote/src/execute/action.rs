@@ -1,17 +1,18 @@
 //! Turns a job into an action of the Remote Execution API. It reads files, and knows no network.
 //!
 //! Some workers make an action's input root their `/`, where a project's `lib/` would hide the system's.
-//! So the root holds just two folders. `kernelfan-action` has the scripts. `kernelfan-work` has the project,
-//! nested so deeply that no `..` in an input's path leads out of it.
+//! So the root holds only folders of our own. `kernelfan-action` has the scripts. `kernelfan-work` has the project,
+//! nested so deeply that no `..` in an input's path leads out of it. `kernelfan-root` has the toolchain, if that is sent.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use kernelfan_engine::{Call, Digest, Input, Job, PathState};
+use kernelfan_engine::{Call, Digest, Input, Job, PathState, Refusal};
 
 use super::SCRATCH_FOLDER;
 use super::hashes::Sha256Cache;
+use super::mirror::{MIRROR, Mirror, Mirrors, takes_overlay};
 use super::script::{self, Checks, WorkerStamps, quote};
 use super::tree::{Node, Tree, TreePath, levels_above};
 use crate::grpc::{BlobSource, Blobs, api};
@@ -20,6 +21,17 @@ pub(super) const WORK: &str = "kernelfan-work";
 const CONTROL: &str = "kernelfan-action";
 /// The server's time limit is the job's plus this much, which leaves time to check the toolchain.
 const GRACE: Duration = Duration::from_secs(60);
+/// NativeLink refuses an action that asks for more. A job that does take longer is run again on the client.
+const LONGEST_ACTION: Duration = Duration::from_secs(20 * 60);
+
+/// What all actions of a build share.
+#[derive(Default)]
+pub(super) struct ActionContext {
+    pub(super) hashes: Sha256Cache,
+    pub(super) stamps: WorkerStamps,
+    /// Set if toolchains are sent.
+    pub(super) mirrors: Option<Mirrors>,
+}
 
 /// A [`Call`] that can move to another thread.
 pub(super) struct OwnedCall {
@@ -38,6 +50,8 @@ pub(super) struct PreparedAction {
     pub(super) outputs: Vec<String>,
     /// Identifies the toolchain that the worker must have.
     pub(super) toolchain: Digest,
+    /// The way from the project's folder to the toolchain, if that is sent.
+    pub(super) mirror: Option<String>,
 }
 
 impl OwnedCall {
@@ -51,30 +65,48 @@ impl OwnedCall {
         }
     }
 
-    pub(super) fn action(
+    pub(super) fn action(&self, context: &ActionContext, platform: &api::Platform) -> Result<PreparedAction, Refusal> {
+        let mut outside: Vec<_> = self.inputs.iter().filter(|input| !input.path.is_in_project()).collect();
+        let mirror = context.mirrors.as_ref().map(|mirrors| mirrors.of(&self.job, &outside, &context.hashes)).transpose()?;
+        if mirror.is_some() {
+            // Only a program that sees the worker's own folders could find a header there that is not here.
+            let sees_worker = !takes_overlay(&self.job.commands[0]);
+            outside.retain(|input| sees_worker && input.state == PathState::Absent && !self.job.roots.holds(&input.path));
+        }
+        self.with_checks(&outside, mirror.as_deref(), context, platform).map_err(Refusal::Job)
+    }
+
+    /// The project's files are sent, and the `checked` ones must be on the worker as they are here.
+    fn with_checks(
         &self,
-        hashes: &Sha256Cache,
-        stamps: &WorkerStamps,
+        checked: &[&Input],
+        mirror: Option<&Mirror>,
+        ActionContext { hashes, stamps, .. }: &ActionContext,
         platform: &api::Platform,
     ) -> Result<PreparedAction, String> {
-        // The project's files are sent. System files must be on the worker already, and are checked there.
-        let (checked, sent): (Vec<_>, Vec<_>) =
-            self.inputs.iter().partition(|input| !input.path.is_in_project());
+        let sent: Vec<_> = self.inputs.iter().filter(|input| input.path.is_in_project()).collect();
         let mut checks = Checks::default();
         for input in checked {
-            if Path::new(&*input.path).starts_with(&self.root) {
+            if Path::new(&*input.path).starts_with(&self.root) && !self.job.roots.holds(&input.path) {
                 return Err(format!("{} is in the project, but is named by an absolute path", input.path));
             }
             checks.add(input, hashes)?;
         }
         let depth = sent.iter().map(|input| levels_above(&input.path)).max().unwrap_or(0);
         let project = WORK.to_owned() + &"/kernelfan-level".repeat(depth);
-        let mut blobs = Blobs::default();
+        let mut blobs = mirror.map_or_else(Blobs::default, |mirror| mirror.blobs.clone());
         let mut tree = self.input_tree(&sent, &project, hashes, &mut blobs)?;
+        let (mut commands, mut environment, mut place) = (self.job.commands.clone(), self.environment.clone(), String::new());
+        if let Some(mirror) = mirror {
+            place = "../".repeat(depth + 1) + MIRROR;
+            tree.insert(MIRROR, Node::Encoded(mirror.digest.clone()));
+            commands.iter_mut().for_each(|command| *command = mirror.relocate(command, &place));
+            environment.push(Mirror::library_variable(&place));
+        }
 
         let toolchain = checks.toolchain();
         let settings = format!(
-            "project={project}\nscratch={SCRATCH_FOLDER}\nseconds={:.3}\nstamps={}\n{}",
+            "project={project}\nmirror={place}\nscratch={SCRATCH_FOLDER}\nseconds={:.3}\nstamps={}\n{}",
             // To `timeout`, zero means no limit.
             self.timeout.as_secs_f64().max(0.001),
             quote(&stamps.of(toolchain))?,
@@ -83,7 +115,7 @@ impl OwnedCall {
         let scripts = [
             ("worker.sh", include_str!("worker.sh").into()),
             ("job.sh", settings),
-            ("commands.sh", script::commands(&self.job, &self.environment)?),
+            ("commands.sh", script::commands(&commands, self.job.stdout.as_deref(), &environment)?),
             ("small.sums", checks.small.list),
             ("large.sums", checks.large.list),
         ];
@@ -98,7 +130,7 @@ impl OwnedCall {
 
         let results = self.job.results().map(|name| format!("{project}/{SCRATCH_FOLDER}/{name}"));
         let outputs: Vec<_> = [format!("{CONTROL}/out/report")].into_iter().chain(results).collect();
-        let seconds = self.timeout.saturating_add(GRACE).as_secs().min(i32::MAX as u64) as i64;
+        let seconds = self.timeout.saturating_add(GRACE).min(LONGEST_ACTION).as_secs() as i64;
         let action = api::Action {
             command_digest: Some(blobs.add_message(&command(outputs.clone(), platform))),
             input_root_digest: Some(tree.encode(0, &mut blobs)),
@@ -107,7 +139,7 @@ impl OwnedCall {
             do_not_cache: true,
             platform: Some(platform.clone()),
         };
-        Ok(PreparedAction { digest: blobs.add_message(&action), blobs, outputs, toolchain })
+        Ok(PreparedAction { digest: blobs.add_message(&action), blobs, outputs, toolchain, mirror: mirror.map(|_| place) })
     }
 
     fn input_tree(

@@ -1,19 +1,20 @@
-//! Runs a job on a worker, and believes the result only if that worker's toolchain equals ours.
+//! Runs a job on a worker, and believes the result only if that worker's toolchain equals ours, or was sent by us.
 
 mod action;
 mod hashes;
+mod mirror;
+mod program;
 mod script;
 mod tree;
 
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Job, Refusal, RunOutput};
+use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Job, Refusal, RunOutput, debug_log};
 use memchr::memmem;
 
-use self::action::{OwnedCall, PreparedAction, WORK};
-use self::hashes::Sha256Cache;
-use self::script::WorkerStamps;
+use self::action::{ActionContext, OwnedCall, PreparedAction, WORK};
+use self::mirror::MIRROR;
 use crate::blocking;
 use crate::grpc::{Server, api};
 
@@ -26,8 +27,7 @@ const LARGEST_REPORT: usize = 1 << 20;
 
 pub(crate) struct RemoteExecutor {
     server: Arc<Server>,
-    hashes: Arc<Sha256Cache>,
-    stamps: Arc<WorkerStamps>,
+    context: Arc<ActionContext>,
 }
 
 impl Executor for RemoteExecutor {
@@ -35,7 +35,8 @@ impl Executor for RemoteExecutor {
         let redact = |text| self.server.redactor.redact(text);
         Box::pin(async move {
             self.run(call).await.map_err(|refusal| match refusal {
-                Refusal::Job(text) => Refusal::Job(redact(text)),
+                Refusal::Here => Refusal::Here,
+Refusal::Job(text) => Refusal::Job(redact(text)),
                 Refusal::Tools(text) => Refusal::Tools(redact(text)),
                 Refusal::All(text) => Refusal::All(redact(text)),
             })
@@ -48,8 +49,8 @@ impl Executor for RemoteExecutor {
 }
 
 impl RemoteExecutor {
-    pub(crate) fn new(server: Arc<Server>) -> Self {
-        Self { server, hashes: Arc::default(), stamps: Arc::default() }
+    pub(crate) fn new(server: Arc<Server>, sends_toolchain: bool) -> Self {
+        Self { server, context: ActionContext { mirrors: sends_toolchain.then(Default::default), ..Default::default() }.into() }
     }
 
     async fn run(&self, call: Call<'_>) -> Result<RunOutput, Refusal> {
@@ -59,10 +60,8 @@ impl RemoteExecutor {
         if !self.server.capabilities().await?.executes {
             return Err(Refusal::All("the server does not execute actions with SHA-256 digests".into()));
         }
-        let (owned, server) = (OwnedCall::new(call), self.server.clone());
-        let (hashes, stamps) = (self.hashes.clone(), self.stamps.clone());
-        let action =
-            blocking(move || owned.action(&hashes, &stamps, &server.platform)).await.map_err(Refusal::Job)?;
+        let (owned, server, context) = (OwnedCall::new(call), self.server.clone(), self.context.clone());
+        let action = blocking(move || Ok(owned.action(&context, &server.platform))).await??;
         for _ in 0..MAX_RUNS {
             let mut result = self.server.execute(&action.digest, &action.blobs, &action.outputs).await?;
             let find = |path: &String| result.output_files.iter().find(|file| file.path == *path).cloned();
@@ -121,12 +120,26 @@ impl RemoteExecutor {
             (_, Ok(code)) => Exit::Code(code),
             (_, Err(_)) => return unreadable(),
         };
-        self.stamps.learn(action.toolchain, stamp);
-        let relative = |text: &str| text.replace(&format!("{project}/"), "").replace(project, ".");
+        // The fault may lie in the move of the toolchain, and must not be stored as the source's.
+        if action.mirror.is_some() && !matches!(exit, Exit::Code(0) | Exit::TimedOut) {
+            debug_log!("remote: `{}` failed with a sent toolchain: {log}", job.name);
+            return Err(Refusal::Here);
+        }
+        self.context.stamps.learn(action.toolchain, stamp);
+        // A moved program names its files by the path that it was given, or by their real one.
+        let top = project.rsplit_once(WORK).map_or("", |(top, _)| top);
+        let mirrors = action.mirror.iter().flat_map(|place| [format!("{project}/{place}"), format!("{top}{MIRROR}"), place.clone()]);
+        let mirrors: Vec<_> = mirrors.collect();
+        let relative = |text: &str| {
+let text = mirrors.iter().fold(text.to_owned(), |text, mirror| text.replace(mirror, ""));
+text.replace(&format!("{project}/"), "").replace(project, ".") };
         for (index, (name, bytes)) in job.results().zip(&mut results).enumerate() {
             let Some(bytes) = bytes else { continue };
             if index >= job.outputs.len() {
                 *bytes = relative(&String::from_utf8_lossy(bytes)).into_bytes();
+            }
+            if action.mirror.is_some() && memmem::find(bytes, MIRROR.as_bytes()).is_some() {
+                return Err(Refusal::Here);
             }
             // This also finds the folders above the project, and the path as spelled through a link.
             if memmem::find(bytes, format!("/{WORK}").as_bytes()).is_some() {

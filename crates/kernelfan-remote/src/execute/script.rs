@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use kernelfan_engine::{Digest, Input, Job, Key, PathState, SCRATCH};
+use kernelfan_engine::{Digest, Input, Key, PathState, SCRATCH};
 
 use super::SCRATCH_FOLDER;
 use super::hashes::Sha256Cache;
@@ -24,14 +24,14 @@ pub(super) fn quote(text: &str) -> Result<Cow<'_, str>, String> {
 
 /// A script that runs the job's commands until one fails, and prints the last exit status.
 /// It is called with the log's path as `$1`.
-pub(super) fn commands(job: &Job, environment: &[(String, String)]) -> Result<String, String> {
+pub(super) fn commands(commands: &[Vec<String>], stdout: Option<&str>, environment: &[(String, String)]) -> Result<String, String> {
     let variables = quote_all(environment.iter().map(|(name, value)| format!("{name}={value}")))?;
-    let stdout = match &job.stdout {
+    let stdout = match stdout {
         Some(name) => format!(">>{}", quote(&format!("{SCRATCH_FOLDER}/{name}"))?),
         None => String::new(),
     };
     let mut script = String::new();
-    for words in &job.commands {
+    for words in commands {
         // `env` would take a program with `=` in its path for a variable, so `nice` starts such a program.
         let starter =
             if words.first().is_some_and(|program| program.contains('=')) { "nice -n 0" } else { "" };

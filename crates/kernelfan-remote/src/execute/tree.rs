@@ -9,11 +9,16 @@ use crate::grpc::{Blobs, api, digest_of};
 #[derive(PartialEq)]
 pub(super) enum Node {
     File(api::Digest),
+    Program(api::Digest),
     /// A file whose content does not matter.
     Stub,
     /// A second name for the file with this content at this place.
     Alias(api::Digest, TreePath),
+    /// A symbolic link to this place.
+    Link(TreePath),
     Folder(Tree),
+    /// A folder that has been encoded before, and has no link that leads out of it.
+    Encoded(api::Digest),
 }
 
 /// The names that lead from the root to a node.
@@ -88,18 +93,18 @@ impl Tree {
     /// Adds a message for each folder to `blobs`. This one lies `depth` folders below the root.
     pub(super) fn encode(self, depth: usize, blobs: &mut Blobs) -> api::Digest {
         let mut folder = api::Directory::default();
-        let file = |name, digest| api::Node { name, digest: Some(digest) };
+        let entry = |name, digest| api::Node { name, digest: Some(digest), is_executable: false };
         for (name, node) in self.0 {
             match node {
-                Node::File(digest) => folder.files.push(file(name, digest)),
-                Node::Stub => folder.files.push(file(name, digest_of(&[]))),
-                Node::Alias(_, place) => {
+                Node::File(digest) => folder.files.push(entry(name, digest)),
+                Node::Program(digest) => folder.files.push(api::Node { is_executable: true, ..entry(name, digest) }),
+                Node::Stub => folder.files.push(entry(name, digest_of(&[]))),
+                Node::Alias(_, place) | Node::Link(place) => {
                     let target = "../".repeat(depth) + &place.join("/");
                     folder.symlinks.push(api::SymlinkNode { name, target });
                 }
-                Node::Folder(tree) => {
-                    folder.directories.push(api::Node { name, digest: Some(tree.encode(depth + 1, blobs)) });
-                }
+                Node::Folder(tree) => folder.directories.push(entry(name, tree.encode(depth + 1, blobs))),
+                Node::Encoded(digest) => folder.directories.push(entry(name, digest)),
             }
         }
         blobs.add_message(&folder)

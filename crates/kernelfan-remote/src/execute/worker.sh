@@ -2,7 +2,7 @@
 # Runs on the worker, in the input root: checks the toolchain, runs the commands and writes a report.
 # Needs only a POSIX shell and coreutils.
 #
-# job.sh sets project, scratch, seconds and stamps, and defines tests, small and large.
+# job.sh sets project, mirror, scratch, seconds and stamps, and defines tests, small and large.
 # The report is a verdict, a stamp, the project's path and the log, with a NUL after each but the last.
 
 top=$(pwd -P)
@@ -52,6 +52,12 @@ sums small.sums
 case " $stamps " in *" ${stamp:-none} "*) ;; *) sums large.sums ;; esac
 
 cd -P "$project" || exit
+# A toolchain that was sent: programs find their loader here, and clang, which takes the mirror for /, finds the project.
+if [ -n "$mirror" ]; then
+    ln -s "$mirror/.loader" .kernelfan-ld && mkdir -p "$mirror$top" &&
+        ln -s "${top%/}/kernelfan-work" "$mirror$top/" || exit
+    [ -e "$mirror/dev" ] || ln -s /dev "$mirror/" || exit
+fi
 # Inputs may be read-only links into the worker's cache, and a command may write to what it is given.
 if [ -d "$here/given" ]; then
     cp -RL "$here/given/." "$scratch" && chmod -R u+w "$scratch" || exit

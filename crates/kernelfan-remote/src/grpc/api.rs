@@ -41,8 +41,8 @@ messages! {
         2 => directories: Vec<Node> [message, repeated],
         3 => symlinks: Vec<SymlinkNode> [message, repeated],
     }
-    /// A `FileNode` or a `DirectoryNode`.
-    Node { 1 => name: String [string], 2 => digest: Option<Digest> [message], }
+    /// A `FileNode`, or a `DirectoryNode`, which is never executable.
+    Node { 1 => name: String [string], 2 => digest: Option<Digest> [message], 4 => is_executable: bool [bool], }
     SymlinkNode { 1 => name: String [string], 2 => target: String [string], }
     ActionResult {
         2 => output_files: Vec<OutputFile> [message, repeated],

@@ -19,6 +19,8 @@ use crate::{MAX_DOWNLOAD, TOO_LARGE};
 const OVERHEAD: i64 = 128;
 /// Keeps a question about missing blobs well below the limit on a message.
 const MAX_DIGESTS: usize = 8192;
+/// A blob that was made in memory and is smaller than this is sent without asking whether the server has it.
+const SENT_UNASKED: i64 = 16 << 10;
 const CONCURRENT_READS: usize = 16;
 
 type Download = Result<Option<Vec<u8>>, String>;
@@ -133,8 +135,10 @@ impl Server {
     pub(crate) async fn upload(&self, blobs: &Blobs) -> Result<(), String> {
         let batch_size = self.capabilities().await?.batch_size;
         // Every server has the empty blob.
-        let digests: Vec<_> = blobs.0.keys().filter(|digest| digest.size_bytes > 0).cloned().collect();
-        let mut missing = HashSet::new();
+        let digests = blobs.0.keys().filter(|digest| digest.size_bytes > 0).cloned();
+let is_cheap = |digest: &Digest| digest.size_bytes < SENT_UNASKED && matches!(blobs.0[digest], BlobSource::Memory(_));
+let (cheap, digests): (Vec<_>, Vec<_>) = digests.partition(is_cheap);
+        let mut missing: HashSet<_> = cheap.into_iter().collect();
         for digests in digests.chunks(MAX_DIGESTS) {
             missing.extend(self.activity.retry(|| self.find_missing(digests)).await?);
         }

@@ -43,6 +43,7 @@ fn hex(bytes: &[u8]) -> String {
 }
 
 /// Where a blob's bytes are. Most files are on the server already, and are never read.
+#[derive(Clone)]
 pub(crate) enum BlobSource {
     Memory(Bytes),
     File(PathBuf),
@@ -66,7 +67,7 @@ impl BlobSource {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Blobs(pub(crate) HashMap<Digest, BlobSource>);
 
 impl Blobs {

@@ -5,6 +5,7 @@ pub(crate) mod api;
 mod cas;
 mod digest;
 mod operation;
+mod uploads;
 
 use std::error::Error;
 use std::sync::{Arc, OnceLock};
@@ -30,8 +31,10 @@ pub(crate) use self::digest::{BlobSource, Blobs, Hasher, digest_of};
 use crate::connection::{Connection, Redactor, root_cause};
 use crate::retry::{Activity, AttemptError, SILENCE_LIMIT, TrackedBody};
 
-/// The limit on a batch of blobs. It stays below gRPC's 4 MiB for a message, even if the server names no limit.
-const LARGEST_BATCH: i64 = 3 << 20;
+/// The limit on a batch of blobs. Buildbarn names no limit, and its usual deployments refuse messages of 2 MiB.
+const LARGEST_BATCH: i64 = 1 << 20;
+/// Servers and proxies allow 100 streams or more on a connection, and a running action holds one.
+const ACTIONS_PER_CONNECTION: usize = 80;
 /// The limit on an answer. It is generous, since the server decides which outputs it puts into the answer itself.
 const LARGEST_ANSWER: usize = 64 << 20;
 
@@ -43,10 +46,13 @@ pub(crate) struct Server {
     headers: Arc<HeaderMap>,
     /// Made on first use, since that needs a runtime.
     channel: OnceLock<Channel>,
+    /// The connections for running actions. Each action holds a reference to its own.
+    action_channels: std::sync::Mutex<Vec<Arc<Channel>>>,
     /// The activity of calls to the blob store and the action cache. Executions have their own, in `liveness`.
     activity: Activity,
     capabilities: Mutex<Option<(Instant, Result<Capabilities, String>)>>,
     reads: cas::ReadQueue,
+uploads: uploads::Uploads,
     liveness: operation::Liveness,
 }
 
@@ -68,6 +74,8 @@ impl Server {
             endpoint: endpoint(url, connection)?,
             headers: connection.header_map()?.into(),
             channel: OnceLock::new(),
+action_channels: Default::default(),
+uploads: uploads::Uploads::default(),
             activity: Activity::default(),
             capabilities: Mutex::default(),
             reads: cas::ReadQueue::default(),
@@ -78,6 +86,17 @@ impl Server {
     fn channel(&self, activity: &Activity) -> TrackedChannel {
         let channel = self.channel.get_or_init(|| self.endpoint.connect_lazy()).clone();
         TrackedChannel { channel, headers: self.headers.clone(), activity: activity.clone() }
+    }
+
+    /// A connection with room for one more action, for as long as it is held.
+    fn action_channel(&self) -> Arc<Channel> {
+        let mut channels = self.action_channels.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let free = channels.iter().find(|channel| Arc::strong_count(channel) <= ACTIONS_PER_CONNECTION).cloned();
+        free.unwrap_or_else(|| {
+            let channel = Arc::new(self.endpoint.connect_lazy());
+            channels.push(channel.clone());
+            channel
+        })
     }
 
     /// Makes a call, with retries. The status `NOT_FOUND` gives `None`.

@@ -4,15 +4,17 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kernelfan_engine::Refusal;
 use prost::Message;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, RwLock};
 use tokio::time::{sleep, timeout};
 use tonic::{Code, Status};
 
-use super::{Blobs, Server, api, inner_status};
+use super::{Blobs, Server, TrackedChannel, api, inner_status};
 use crate::retry::{Activity, AttemptError, BACK_OFF, SILENCE_LIMIT};
 
+const PAST_LIMIT: &str = "the action ran past the server's time limit";
 const POLL_PAUSE: Duration = Duration::from_secs(1);
 /// A stream that lasted this long was ended by a proxy's limit, and not by a failing server.
 const HEALTHY_STREAM: Duration = Duration::from_secs(2);
@@ -54,7 +56,7 @@ impl Server {
         action: &api::Digest,
         blobs: &Blobs,
         outputs: &[String],
-    ) -> Result<api::ActionResult, String> {
+    ) -> Result<api::ActionResult, Refusal> {
         let request = api::ExecuteRequest {
             instance_name: self.instance.clone(),
             action_digest: Some(action.clone()),
@@ -63,7 +65,7 @@ impl Server {
             inline_output_files: outputs.into(),
         };
         let (mut running, mut pauses) = (CancelOnDrop { server: self.clone(), name: None }, BACK_OFF.iter());
-        self.upload(blobs).await?;
+        self.upload_once(blobs).await?;
         loop {
             let start = Instant::now();
             let follow = async {
@@ -73,14 +75,19 @@ impl Server {
                 }
             };
             let status = match self.liveness.activity.unless_silent(follow).await? {
-                Ok(result) => return Ok(result),
+                Ok(result) => {
+let outputs = result.output_files.iter().filter_map(|file| file.digest.clone());
+outputs.for_each(|digest| self.uploads.note_present(digest));
+return Ok(result);
+}
+Err(status) if status.message() == PAST_LIMIT => return Err(Refusal::Job(PAST_LIMIT.into())),
                 Err(status) => status,
             };
             let code = status.code();
             // The server forgot the operation or evicted its blobs. Not all say which, so both are sent again.
             let is_lost = matches!(code, Code::NotFound | Code::FailedPrecondition);
             let text = match AttemptError::from(status) {
-                AttemptError::Permanent(text) if !is_lost => return Err(text),
+                AttemptError::Permanent(text) if !is_lost => return Err(text.into()),
                 AttemptError::Permanent(text) | AttemptError::Transient(text) => text,
             };
             if is_lost {
@@ -91,7 +98,8 @@ impl Server {
             }
             sleep(*pauses.next().ok_or(text)?).await;
             if is_lost {
-                self.upload(blobs).await?;
+self.uploads.forget(blobs);
+self.upload_once(blobs).await?;
             }
         }
     }
@@ -106,7 +114,8 @@ impl Server {
         request: &api::ExecuteRequest,
         name: &mut Option<String>,
     ) -> Result<api::ActionResult, Status> {
-        let channel = self.channel(&self.liveness.activity);
+        let held = self.action_channel();
+let channel = TrackedChannel { channel: (*held).clone(), ..self.channel(&self.liveness.activity) };
         let mut updates = match name.clone() {
             Some(name) => channel.receive(api::WaitExecutionRequest { name }).await?,
             None => channel.receive(request.clone()).await?,
@@ -142,7 +151,7 @@ fn action_result(operation: api::Operation) -> Result<api::ActionResult, Status>
     match inner_status(response.status) {
         // `worker.sh` enforces the job's own timeout, so this is the server's limit, and a retry would hit it too.
         Err(status) if status.code() == Code::DeadlineExceeded => {
-            Err(Status::out_of_range("the action ran past the server's time limit"))
+            Err(Status::out_of_range(PAST_LIMIT))
         }
         Err(status) => Err(status),
         Ok(()) => response.result.ok_or_else(|| Status::data_loss("the action ended without a result")),

@@ -4,7 +4,7 @@ use std::env;
 use std::path::Path;
 use std::sync::Arc;
 
-use kernelfan_engine::os::{self, SystemCommand, library_folders, program_folders};
+use kernelfan_engine::os::{self, SystemCommand, is_executable, library_folders, program_folders};
 use kernelfan_engine::path::{file_name, is_absolute, is_bare_name, parent};
 use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe};
 use serde::{Deserialize, Serialize};
@@ -84,10 +84,6 @@ pub(crate) fn folders(probe: &mut Probe, pattern: &str) -> Vec<String> {
 pub(crate) fn is_stand_in(path: &Path) -> bool {
     path.canonicalize()
         .is_ok_and(|real| ["ccache", "sccache", "distcc"].iter().any(|name| real.ends_with(name)))
-}
-
-pub(crate) fn is_executable(path: &str) -> bool {
-    Path::new(path).metadata().is_ok_and(|meta| os::is_executable(&meta))
 }
 
 impl Toolchains {
