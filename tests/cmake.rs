@@ -46,7 +46,8 @@ fn configure(project: &Project, folder: &str, more: &str) {
     project.shell(&format!(
         "cmake -B {folder} {more} -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_BUILD_TYPE=Release '-DCMAKE_CUDA_ARCHITECTURES=75-real;80' \
          -DCMAKE_HIP_COMPILER=clang++-19 -DCMAKE_HIP_ARCHITECTURES=gfx906 -DCMAKE_HIP_COMPILER_ROCM_ROOT=$PWD/rocm \
-         -DCMAKE_HIP_FLAGS=--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY"
+         -DCMAKE_HIP_FLAGS=--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \
+         -DCMAKE_RANLIB=/usr/bin/ranlib -DCMAKE_TRY_COMPILE_PLATFORM_VARIABLES=CMAKE_RANLIB"
     ));
 }
 

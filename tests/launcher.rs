@@ -221,13 +221,13 @@ fn steps_go_to_a_worker_and_results_to_a_shared_cache() {
     project.set_variable("KERNELFAN_REMOTE_INSTANCE", "main");
     project.set_variable("KERNELFAN_REMOTE_CACHE", format!("file://{}", project.beside("shared").display()));
     project.set_variable("KERNELFAN_REMOTE_UPLOAD", "true");
-    let line = "$KERNELFAN nvcc -arch=sm_80 -c $PWD/k.cu -o k.o";
+    // A free slot here is taken first, so there must be more archs than those.
+    project.set_variable("KERNELFAN_JOBS", "1");
+    let nvcc = "nvcc -gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80 -c $PWD/k.cu";
+    let line = &format!("$KERNELFAN {nvcc} -o k.o");
     jobs_of(&project, line, []);
-    assert!(
-        project.read("../log").contains("job `cicc` starts remotely")
-            && !project.read("../log").contains("job `cicc` starts here")
-    );
-    project.shell("nvcc -arch=sm_80 -c $PWD/k.cu -o plain.o; rm -r ../cache");
+    assert!(project.read("../log").contains("starts remotely"), "{}", project.read("../log"));
+    project.shell(&format!("{nvcc} -o plain.o; rm -r ../cache"));
     assert_eq!(contents(&project, "k.o"), contents(&project, "plain.o"));
     assert_eq!(jobs_of(&project, line, ["preprocess"]), [0]);
 }

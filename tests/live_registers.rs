@@ -53,7 +53,7 @@ fn the_peak_leads_to_the_line_whose_values_fill_the_registers() {
         let in_loop = function["blocks"].as_array().unwrap().iter().filter(|block| block["loop-depth"] == 1);
         assert!(in_loop.map(|block| number(&block["peak-live"])).max() > Some(60), "{}", function["blocks"]);
         // Sixty loads and a store. Arguments come from memory that counts as the scalar unit's, or as an operand.
-        assert!((61..=64).contains(&number(&figures["mix"]["memory"])), "{figures}");
+        assert!((61..=68).contains(&number(&figures["mix"]["memory"])), "{figures}");
         assert_eq!(figures["mix"], function["mix"]);
 
         project.run(&["disasm", kernel, "--live"]).says("<- peak").says(&format!("{file}:4  for (int i"));

@@ -65,6 +65,8 @@ mod streams;
 mod sweeps;
 mod target_lists;
 mod toolchain_changes;
+mod toolchain_places;
 mod traced;
 mod vendors;
+mod versions;
 mod watching;

@@ -26,7 +26,7 @@ fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
          archs='-gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80'
          nvcc $archs -fatbin -Xfatbin -compress-all n.cu; nvcc $archs -Xcompiler -fPIC -c n.cu
          hip='{HIP} -O3 --offload-arch=gfx900,gfx906 -fPIC -c a.hip'; $hip --offload-device-only -o a.hipfb; $hip
-         ar rcs both.a n.o a.o; g++ -shared n.o a.o -o both.so; echo 'int f;' | gcc -xc -c - -o plain.o"
+         ar rcs both.a n.o a.o; g++ -shared -Wl,-z,muldefs n.o a.o -o both.so; echo 'int f;' | gcc -xc -c - -o plain.o"
     ));
     let both = &nvidia | &amd;
     for (file, expected) in [

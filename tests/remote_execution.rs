@@ -115,3 +115,45 @@ fn what_no_worker_can_build_is_built_here_or_refused() {
     project.build(&["--remote-only"]).exits(1).says("it cannot run remotely");
     project.built().says("0 remote runs").says_times("warning", 0);
 }
+
+#[test]
+fn a_worker_without_a_compiler_is_sent_one_and_gives_the_local_bytes() {
+    let server = Server::bare_buildbox(&crate::tools::installed("")).unwrap();
+    for route in [ROUTES[0], ROUTES[2], ROUTES[4], ROUTES[5]] {
+        let runtime = if route.0 == "k.hip" { "#include <hip/hip_runtime.h>\n" } else { "" };
+        let source = format!("{runtime}#include \"v.h\"\n{}", storing(route.0, "VALUE"));
+        let mut project = on_route(route, &source, "");
+        project.write("src/v.h", "#define VALUE sizeof(__FILE__)\n");
+        send_to(&mut project, &server.url("grpc"));
+        project.build(&["--remote-only"]).exits(1).says("the worker differs");
+
+        project
+            .write("targets.toml", format!("remote.send-toolchain = true\n{}", project.read("targets.toml")));
+        project.set_variable("KERNELFAN_LOG", "1");
+        let run = project.build(&["--remote-only"]).exits(0).says_times("with a sent toolchain", 0);
+        assert_eq!(run.report["remote-runs"], 1, "{route:?}: {}", run.text);
+        let outputs = project.outputs();
+        project.write("src/v.h", "#define VALUE tpyo\n");
+        let failed = project.build(&["--remote-only"]).exits(1).says("tpyo");
+        assert_eq!(failed.units()[0]["problem"]["cause"], "source");
+        project.write("src/v.h", "#define VALUE sizeof(__FILE__)\n");
+        assert!(outputs == local_outputs(&mut project), "{route:?}");
+    }
+}
+
+#[test]
+fn a_blob_that_is_evicted_in_mid_build_is_sent_again() {
+    let script = format!(
+        "if {ON_A_WORKER}; then echo >> $HERE/there; while [ -e $HERE/hold ]; do sleep 0.1; done; fi"
+    );
+    let (project, server) = scripted(r#""gcn1""#, &script);
+    project.write("../hold", "");
+    let build = project.spawn(&["build", "--remote-only", "--remote-jobs=1"]);
+    wait_until("a worker compiles", || !project.notes("there").is_empty());
+    let sum = project.shell("sha256sum k.cl");
+    let source = server.folder.path().join(format!("cas/objects/{}/{}", &sum[..2], &sum[2..64]));
+    std::fs::remove_file(&source).unwrap();
+    project.shell("rm ../hold");
+    Run::from(build.wait_with_output().unwrap()).exits(0).says("3 remote runs").says_times("warning", 0);
+    assert!(source.exists());
+}

@@ -27,14 +27,14 @@ fn sweep(keys: &str) -> Project {
 fn a_sweep_is_pruned_drops_its_failures_and_gives_each_targets_best() {
     let project =
         sweep("where = ['B / A <= 2', 'A * B < 32']\nbudget = { shared = 12000 }\ndrop-failed = true");
-    let run = project.built().says("8 succeeded, 0 failed").says("6 dropped");
+    let run = project.built().says("8 succeeded, 0 failed").says("8 dropped");
     let variants = |is_dropped: bool| {
         let units =
             run.units().iter().filter(|unit| unit["target"] == "gfx900" && unit["dropped"] == is_dropped);
         Vec::from_iter(units.map(|unit| format!("{}x{}", unit["variant"]["A"], unit["variant"]["B"])))
     };
     assert_eq!(variants(false), ["1x2", "2x2", "2x4", "4x2"]);
-    assert_eq!(variants(true), ["3x2", "3x4", "4x4"]);
+    assert_eq!(variants(true), ["3x2", "3x4", "3x8", "4x4"]);
 
     let best = project
         .run(&["analyze", "--where", "shared > 2048", "--sort", "-shared,A", "--top", "2", "--format=json"])

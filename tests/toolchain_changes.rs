@@ -3,7 +3,7 @@
 use crate::project::{KERNEL, PLAIN, Project};
 
 /// Runs a private copy of clang and lld, whose files a test may change. Only LLVM's library is large.
-fn with_own_clang(source: &str) -> Project {
+pub(crate) fn with_own_clang(source: &str) -> Project {
     let project = Project::with_kernel(
         source,
         "[toolchains.clang]\npath = \"../llvm/bin/clang\"\ndevice-libs = \"../bitcode\"",

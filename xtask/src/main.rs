@@ -1,6 +1,7 @@
 //! `cargo xtask`: what a developer of kernelfan runs.
 
 mod bench;
+mod building;
 mod dist;
 mod fuzz;
 mod gpu_test;
@@ -10,12 +11,10 @@ mod servers;
 mod setup;
 mod soak;
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Parser;
-use kernelfan::{Build, Manifest};
 
 use programs::{cargo, repository, run};
 
@@ -31,10 +30,13 @@ const PAGE_SCRIPT: &str = "crates/kernelfan-cli/src/html/page.js";
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Install the AMD compiler if it is missing, and build targets.toml
+    /// Install the AMD compiler if it is missing, and build targets.toml for its devices and for today's GPUs
     Build,
     /// Install all compilers and servers that the tests need, and run the tests
     Test {
+        /// Run only the tests of the oldest and newest clang, CUDA and ocloc, and of pixi. They download about 3 GB
+        #[arg(long)]
+        extended: bool,
         /// For the test binaries, such as a part of a test's name
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
@@ -60,13 +62,16 @@ fn main() -> Result<()> {
         return result;
     }
     match Task::parse() {
-        Task::Build => {
-            setup::for_building()?;
-            build(repository().join("targets.toml"))
-        }
-        Task::Test { arguments } => {
+        Task::Build => building::run(),
+        Task::Test { extended: false, arguments } => {
             setup::for_testing()?;
             run(cargo().args(["test", "--workspace", "--locked", "--"]).args(arguments))
+        }
+        Task::Test { extended: true, arguments } => {
+            setup::for_extended_testing()?;
+            run(cargo()
+                .args(["test", "--workspace", "--locked", "--test=end_to_end", "--", "--ignored"])
+                .args(arguments))
         }
         Task::Lint => {
             setup::for_testing()?;
@@ -127,19 +132,4 @@ fn lint() -> Result<()> {
         .args(strict)
         .arg(PAGE_SCRIPT)
         .current_dir(repository()))
-}
-
-fn build(manifest: PathBuf) -> Result<()> {
-    let report = Build::new(Manifest::load(manifest)?).run()?;
-    for unit in report.units() {
-        let result = match (unit.problem(), unit.output()) {
-            (Some(problem), _) => problem.message.clone(),
-            (_, output) => output.unwrap_or_default().display().to_string(),
-        };
-        println!("  {:14} {:7} {result}", unit.target().name(), unit.target().arch());
-    }
-    print!("{}", report.units().iter().map(|unit| unit.diagnostics()).max().unwrap_or_default());
-    println!("{}", report.summary());
-    ensure!(report.is_success(), "not every kernel was built");
-    Ok(())
 }

@@ -18,7 +18,7 @@ pub(crate) struct Server {
     child: Child,
     pub(crate) port: u16,
     pub(crate) folder: TempDir,
-worker_root: Option<TempDir>,
+    worker_root: Option<TempDir>,
 }
 
 impl Server {
@@ -48,8 +48,12 @@ impl Server {
                 cp /usr/bin/$name usr/bin
                 for library in $(ldd /usr/bin/$name | grep -o '/[^ ]*'); do cp --parents $library .; done
             done";
-        ensure!(Command::new("sh").args(["-ec", copy]).current_dir(&root).status()?.success(), "cannot copy coreutils");
-        let mounts = ["usr", "bin", "lib", "lib64"].map(|name| (root.path().join(name), Path::new("/").join(name)));
+        ensure!(
+            Command::new("sh").args(["-ec", copy]).current_dir(&root).status()?.success(),
+            "cannot copy coreutils"
+        );
+        let mounts =
+            ["usr", "bin", "lib", "lib64"].map(|name| (root.path().join(name), Path::new("/").join(name)));
         let mut server = Self::buildbox_with(tools, mounts.into_iter())?;
         server.worker_root = Some(root);
         Ok(server)

@@ -71,8 +71,12 @@ pub(crate) fn run(options: &GlobalOptions) -> Result<ExitStatus> {
             ),
         }
     }
-    if !lacking.is_empty() || project.is_none() && report.units().iter().any(|unit| unit.toolchain().is_none()) {
-        say!("\n`kernelfan init --pixi` sets up clang, AMD's libraries and CUDA for one project, pinned and without root.");
+    if !lacking.is_empty()
+        || project.is_none() && report.units().iter().any(|unit| unit.toolchain().is_none())
+    {
+        say!(
+            "\n`kernelfan init --pixi` sets up clang, AMD's libraries and CUDA for one project, pinned and without root."
+        );
     }
     Ok(ExitStatus::of(is_sound))
 }

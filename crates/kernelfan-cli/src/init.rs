@@ -15,7 +15,12 @@ use crate::terminal::say;
 /// The folders in which sources are looked for, as a glob starts with them.
 const FOLDERS: [&str; 3] = ["", "kernels/", "src/"];
 
-pub(crate) fn run(options: &GlobalOptions, folder: &Path, database: Option<&Path>, pins: bool) -> Result<ExitStatus> {
+pub(crate) fn run(
+    options: &GlobalOptions,
+    folder: &Path,
+    database: Option<&Path>,
+    pins: bool,
+) -> Result<ExitStatus> {
     let (manifest, pixi) = (folder.join("targets.toml"), folder.join("pixi.toml"));
     if pins && pixi.exists() {
         bail!("{} exists already", pixi.display());
@@ -26,7 +31,8 @@ pub(crate) fn run(options: &GlobalOptions, folder: &Path, database: Option<&Path
     if pins {
         let units = options.base_build(Manifest::load(&manifest)?).explain()?;
         let real = folder.canonicalize()?;
-        let (text, lacking) = pixi::manifest(&real.file_name().unwrap_or_default().to_string_lossy(), units.units())?;
+        let (text, lacking) =
+            pixi::manifest(&real.file_name().unwrap_or_default().to_string_lossy(), units.units())?;
         create(&pixi, &text)?;
         lacking.iter().for_each(|tool| say!("It does not pin {tool}, which must come from the system."));
     }
@@ -38,7 +44,12 @@ pub(crate) fn run(options: &GlobalOptions, folder: &Path, database: Option<&Path
     Ok(ExitStatus::Success)
 }
 
-fn write_manifest(options: &GlobalOptions, manifest: &Path, folder: &Path, database: Option<&Path>) -> Result<()> {
+fn write_manifest(
+    options: &GlobalOptions,
+    manifest: &Path,
+    folder: &Path,
+    database: Option<&Path>,
+) -> Result<()> {
     if manifest.exists() {
         bail!("{} exists already", manifest.display());
     }

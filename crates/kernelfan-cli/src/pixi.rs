@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 use kernelfan::{Language, Unit, Vendor};
 
 const CLANG: (&str, &str) = ("clang", "22.*");
-const AMD: [(&str, &str); 4] = [CLANG, ("lld", CLANG.1), ("llvm-tools", CLANG.1), ("rocm-device-libs", "6.4.*")];
+const AMD: [(&str, &str); 4] =
+    [CLANG, ("lld", CLANG.1), ("llvm-tools", CLANG.1), ("rocm-device-libs", "6.4.*")];
 /// CUDA 13 builds for nothing older.
 const OLDEST_IN_CUDA_13: u32 = 75;
 
@@ -21,7 +22,7 @@ pub(crate) fn manifest(name: &str, units: &[Unit]) -> Result<(String, BTreeSet<&
             (Language::OpenCl, Vendor::Amd) => (AMD.into(), None),
             (Language::OpenCl, Vendor::Khronos) => (vec![CLANG, ("spirv-tools", "*")], None),
             (Language::OpenCl, Vendor::Nvidia) => ([&nvidia[..], &[CLANG]].concat(), Some("libclc")),
-            (Language::Hip, _) => ([&AMD[..], &[("clangxx", CLANG.1), ("hip-runtime-amd", "6.3.*")]].concat(), None),
+            (Language::Hip, _) => ([&AMD[..], &[("clangxx", CLANG.1)]].concat(), Some("HIP's headers")),
             (Language::Cuda, _) => (nvidia.clone(), None),
             (_, Vendor::Intel) => (Vec::new(), Some("ocloc")),
             _ => (Vec::new(), Some("an OpenMP compiler")),
@@ -30,9 +31,13 @@ pub(crate) fn manifest(name: &str, units: &[Unit]) -> Result<(String, BTreeSet<&
         lacking.extend(missing);
     }
     if packages.is_empty() {
-        bail!("there is nothing to pin: install {} from the system's packages", Vec::from_iter(lacking).join(" and "));
+        bail!(
+            "there is nothing to pin: install {} from the system's packages",
+            Vec::from_iter(lacking).join(" and ")
+        );
     }
-    let dependencies: String = packages.iter().map(|(name, version)| format!("{name} = \"{version}\"\n")).collect();
+    let dependencies: String =
+        packages.iter().map(|(name, version)| format!("{name} = \"{version}\"\n")).collect();
     let text = format!(
         "# The compilers for targets.toml. Commit this file and pixi.lock, and not the folder .pixi.\n\
          [workspace]\nname = {}\nchannels = [\"conda-forge\"]\nplatforms = [\"linux-64\"]\n\n[dependencies]\n{dependencies}",
@@ -43,5 +48,6 @@ pub(crate) fn manifest(name: &str, units: &[Unit]) -> Result<(String, BTreeSet<&
 
 fn needs_cuda_12(unit: &Unit) -> bool {
     let digits = unit.target().arch().trim_matches(|char: char| !char.is_ascii_digit());
-    unit.target().vendor() == Vendor::Nvidia && digits.parse().is_ok_and(|sm: u32| sm < OLDEST_IN_CUDA_13 || sm == 101)
+    unit.target().vendor() == Vendor::Nvidia
+        && digits.parse().is_ok_and(|sm: u32| sm < OLDEST_IN_CUDA_13 || sm == 101)
 }

@@ -86,7 +86,7 @@ impl Job {
             environment: Vec::new(),
             doubt: None,
             placement: Placement::Here,
-is_relocatable: false,
+            is_relocatable: false,
             classify,
         }
     }

@@ -70,9 +70,10 @@ impl Roots {
         let is_conda = |folder: &&str| std::path::Path::new(folder).join("conda-meta").is_dir();
         let prefixes: Vec<_> = self.folders().filter(is_conda).collect();
         let relocated = |tool: &Input| match prefixes.iter().find(|prefix| tool.path.starts_with(**prefix)) {
-            Some(prefix) => files
-                .digest_without(tool, prefix)
-                .map_or_else(|| tool.clone(), |digest| Input { state: PathState::Content(digest), ..tool.clone() }),
+            Some(prefix) => files.digest_without(tool, prefix).map_or_else(
+                || tool.clone(),
+                |digest| Input { state: PathState::Content(digest), ..tool.clone() },
+            ),
             None => tool.clone(),
         };
         self.portable_facts(&Inputs::new(tools.iter().map(relocated).collect())).digest()
@@ -90,7 +91,8 @@ impl Roots {
         let inner: Vec<&Arc<str>> = (self.0.iter().map(|(_, folder)| folder))
             .filter(|folder| folder.len() > project.len() + 1 && folder.starts_with(project))
             .collect();
-        memmem::find_iter(bytes, project).any(|at| !inner.iter().any(|folder| bytes[at..].starts_with(folder.as_bytes())))
+        memmem::find_iter(bytes, project)
+            .any(|at| !inner.iter().any(|folder| bytes[at..].starts_with(folder.as_bytes())))
     }
 
     fn folders(&self) -> impl Iterator<Item = &str> {
@@ -120,11 +122,15 @@ mod tests {
 
     #[test]
     fn two_copies_spell_their_paths_alike_and_each_gets_its_own_back() {
-        let roots = |folder: &str| Roots::default().with("clang", folder).with("libs", &format!("{folder}/lib/bc"));
+        let roots =
+            |folder: &str| Roots::default().with("clang", folder).with("libs", &format!("{folder}/lib/bc"));
         let (one, other) = (roots("/a"), roots("/opt/b"));
         for rest in ["", "/", "/bin/../x.h", "/lib/bc", "/lib/bc/ocml.bc"] {
             for option in ["", "-I", "--path="] {
-                assert_eq!(one.portable(&format!("{option}/a{rest}")), other.portable(&format!("{option}/opt/b{rest}")));
+                assert_eq!(
+                    one.portable(&format!("{option}/a{rest}")),
+                    other.portable(&format!("{option}/opt/b{rest}"))
+                );
             }
             assert_eq!(other.local(&one.portable(&format!("/a{rest}"))), Some(format!("/opt/b{rest}")));
         }

@@ -164,7 +164,11 @@ impl Engine {
         {
             let answer = Answer { inputs, value: encode(&value) };
             let (outputs, inputs) = (vec![Blob::new(answer.value.clone())], answer.inputs.clone());
-            self.local_cache.remember(key, &Roots::default(), &Outcome { outputs, inputs, ..Outcome::bare(Ending::Succeeded) });
+            self.local_cache.remember(
+                key,
+                &Roots::default(),
+                &Outcome { outputs, inputs, ..Outcome::bare(Ending::Succeeded) },
+            );
             self.probes.used.lock().unwrap().insert(key, answer);
             self.probes.learned.store(true, Ordering::Relaxed);
         }

@@ -65,7 +65,8 @@ impl SharedCache {
             && outcome.is_reusable()
             && outcome.origin != JobOrigin::SharedCache
         {
-            let (shared, roots, outcome, hold) = (self.clone(), roots.clone(), outcome.clone(), self.unfinished.clone().try_read_owned());
+            let (shared, roots, outcome, hold) =
+                (self.clone(), roots.clone(), outcome.clone(), self.unfinished.clone().try_read_owned());
             tokio::spawn(async move {
                 shared.bounded(&shared.uploads, UPLOADS.1, shared.upload(key, &roots, &outcome)).await;
                 drop(hold);
@@ -100,7 +101,12 @@ impl SharedCache {
         result.map_err(give_up).ok()
     }
 
-    async fn find(&self, key: Digest, roots: &Roots, engine: &Arc<Engine>) -> Result<Option<Outcome>, String> {
+    async fn find(
+        &self,
+        key: Digest,
+        roots: &Roots,
+        engine: &Arc<Engine>,
+    ) -> Result<Option<Outcome>, String> {
         let candidates = match self.record(key).await? {
             Some(Record::Candidates(candidates)) => candidates,
             record => return self.restore(record, Vec::new()).await,
@@ -110,17 +116,17 @@ impl SharedCache {
             for path_list in path_lists {
                 let fill = || async {
                     let bytes = self.get(Address::Object(path_list)).await?;
-let (engine, roots) = (engine.clone(), roots.clone());
+                    let (engine, roots) = (engine.clone(), roots.clone());
                     Ok::<_, String>(offload(move || record::fill(&bytes?, &engine.files, &roots)).await)
                 };
                 let known = cell(&self.filled, record::filling_key(path_list, roots));
-let Some(filled) = known.get_or_try_init(fill).await?.clone() else {
+                let Some(filled) = known.get_or_try_init(fill).await?.clone() else {
                     continue 'candidates;
                 };
                 sets.push(filled);
             }
             let (result, inputs) = result_key(key, sets);
-if let Some(outcome) = self.restore(self.record(result).await?, inputs).await? {
+            if let Some(outcome) = self.restore(self.record(result).await?, inputs).await? {
                 return Ok(Some(outcome));
             }
         }

@@ -45,7 +45,7 @@ impl Workers {
     pub(crate) fn note(&self, job: &Job, refusal: Refusal) -> Option<String> {
         let (scope, why) = match refusal {
             Refusal::Here => return None,
-Refusal::Job(why) => return Some(format!("it cannot run remotely: {why}")),
+            Refusal::Job(why) => return Some(format!("it cannot run remotely: {why}")),
             Refusal::Tools(why) => (Some(job.tools.digest()), why),
             Refusal::All(why) => (None, why),
         };

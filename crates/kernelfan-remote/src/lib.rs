@@ -40,7 +40,10 @@ pub fn store(url: &str, connection: &Connection) -> Result<Arc<dyn Store>, Strin
 pub fn executor(url: &str, connection: &Connection) -> Result<Arc<dyn Executor>, String> {
     let url = parse(url)?;
     match url.scheme() {
-        "grpc" | "grpcs" => Ok(Arc::new(execute::RemoteExecutor::new(grpc::Server::new(&url, connection)?, connection.sends_toolchain))),
+        "grpc" | "grpcs" => Ok(Arc::new(execute::RemoteExecutor::new(
+            grpc::Server::new(&url, connection)?,
+            connection.sends_toolchain,
+        ))),
         _ => Err("an executor's URL starts with grpc:// or grpcs://".into()),
     }
 }

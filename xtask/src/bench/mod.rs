@@ -36,7 +36,7 @@ enum Workload {
     NoChange,
     Watch,
     Remote,
-Slots,
+    Slots,
 }
 
 #[derive(clap::Args)]
@@ -101,7 +101,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
     wants(Workload::Cuda).then(|| device_code::cuda(&bench)).transpose()?;
     wants(Workload::Objects).then(|| objects::run(&bench)).transpose()?;
     wants(Workload::Launcher).then(|| launcher::run(&bench)).transpose()?;
-wants(Workload::Slots).then(|| slots::run(&bench)).transpose()?;
+    wants(Workload::Slots).then(|| slots::run(&bench)).transpose()?;
     if wants(Workload::Restore) || wants(Workload::Watch) {
         bench.rows.table("Restoring and watching");
     }

@@ -56,7 +56,10 @@ pub(super) fn run(bench: &Bench, project: &Project) -> Result<()> {
     bench.rows.fact("the client's CPU in a build through buildbox-casd (one run)", &cost);
     let (bare, mut sending) = (Server::bare_buildbox(&bench.tools)?, project.kernelfan("build"));
     sending.envs([("KERNELFAN_REMOTE_INSTANCE", "main"), ("KERNELFAN_REMOTE_SEND_TOOLCHAIN", "true")]);
-    let (taken, _) = afresh(sending.env("KERNELFAN_REMOTE_EXECUTOR", bare.url("grpc")).arg("--remote-only"), "remote-runs")?;
+    let (taken, _) = afresh(
+        sending.env("KERNELFAN_REMOTE_EXECUTOR", bare.url("grpc")).arg("--remote-only"),
+        "remote-runs",
+    )?;
     let cost = format!("{}, and {} of the client's CPU", time(taken.seconds), time(taken.cpu_seconds));
     bench.rows.fact("the same through a worker that has no compiler (one run)", &cost);
     project.remove(&["target"])?;

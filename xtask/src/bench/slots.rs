@@ -22,12 +22,17 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     // With a flag that is not known to give the same bytes in stages, each unit is one action.
     let manifest = |count: usize| {
         let values: Vec<_> = (0..count).collect();
-        let text = format!("targets = ['gfx900']\nflags = ['-fno-ident']\n[[kernel]]\nsource = 'k.cl'\nvariants.N = {values:?}\n");
+        let text = format!(
+            "targets = ['gfx900']\nflags = ['-fno-ident']\n[[kernel]]\nsource = 'k.cl'\nvariants.N = {values:?}\n"
+        );
         std::fs::write(project.path("targets.toml"), text)
     };
     manifest(1)?;
     let report = project.report(&mut project.kernelfan("build"))?;
-    std::fs::copy(project.path(text(&built(&report).next().context("nothing was built")?["output"])), project.path("code"))?;
+    std::fs::copy(
+        project.path(text(&built(&report).next().context("nothing was built")?["output"])),
+        project.path("code"),
+    )?;
     manifest(ACTIONS)?;
 
     bench.rows.table("One client and 1,000 slots");
@@ -47,7 +52,10 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         let busy = 100.0 * rate * delay / SLOTS as f64;
         bench.rows.fact(
             &format!("{ACTIONS} actions of {delay} s"),
-            &format!("{}: {rate:.0} a second, {busy:.1}% of the slots busy, {cost} of CPU for each", time(taken.seconds)),
+            &format!(
+                "{}: {rate:.0} a second, {busy:.1}% of the slots busy, {cost} of CPU for each",
+                time(taken.seconds)
+            ),
         );
     }
     Ok(())

@@ -74,7 +74,7 @@ impl Files {
             replaced: Mutex::default(),
             checked: Mutex::default(),
             relocated: Mutex::default(),
-learned: false.into(),
+            learned: false.into(),
             shortage: OnceLock::new(),
         }
     }

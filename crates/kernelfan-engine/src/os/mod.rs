@@ -20,8 +20,8 @@ pub use process::{ProcessGroup, become_program};
 pub(crate) use process::{host_name, is_suspended, run};
 pub(crate) use programs::{COMPILER_TUNING, LOCATING_VARIABLES, SYSTEM_PREFIXES};
 pub use programs::{
-    FALLBACK_PROGRAM_FOLDERS, LIBRARY_INDEX, PYTHON_PACKAGES, SystemCommand, WORKING_FOLDER_ALIAS, library_folders,
-    listed_libraries, program_folders, shell_command, shell_line, shell_words,
+    FALLBACK_PROGRAM_FOLDERS, LIBRARY_INDEX, PYTHON_PACKAGES, SystemCommand, WORKING_FOLDER_ALIAS,
+    library_folders, listed_libraries, program_folders, shell_command, shell_line, shell_words,
 };
 #[cfg(feature = "signals")]
 pub use signals::on_termination;

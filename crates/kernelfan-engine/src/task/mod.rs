@@ -104,7 +104,12 @@ impl Task {
     }
 
     /// The same for a `key` that says nothing of where the toolchains at `roots` lie, and so serves their copies too.
-    pub async fn remembered_portably(&self, key: Digest, roots: &Roots, produce: impl Future<Output = Outcome>) -> Outcome {
+    pub async fn remembered_portably(
+        &self,
+        key: Digest,
+        roots: &Roots,
+        produce: impl Future<Output = Outcome>,
+    ) -> Outcome {
         let engine = &self.engine;
         let recall_or_produce = || async {
             let outcome = match self.recall(key, roots).await {
@@ -121,7 +126,7 @@ impl Task {
             outcome
         };
         let cell = engine.cell(Key::new("stored").part(key).part(roots.digest()).finish());
-cell.get_or_init(recall_or_produce).await.clone()
+        cell.get_or_init(recall_or_produce).await.clone()
     }
 
     /// Runs `job` unless its result is stored, and stores it.

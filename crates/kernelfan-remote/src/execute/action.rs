@@ -65,13 +65,23 @@ impl OwnedCall {
         }
     }
 
-    pub(super) fn action(&self, context: &ActionContext, platform: &api::Platform) -> Result<PreparedAction, Refusal> {
+    pub(super) fn action(
+        &self,
+        context: &ActionContext,
+        platform: &api::Platform,
+    ) -> Result<PreparedAction, Refusal> {
         let mut outside: Vec<_> = self.inputs.iter().filter(|input| !input.path.is_in_project()).collect();
-        let mirror = context.mirrors.as_ref().map(|mirrors| mirrors.of(&self.job, &outside, &context.hashes)).transpose()?;
+        let mirror = context
+            .mirrors
+            .as_ref()
+            .map(|mirrors| mirrors.of(&self.job, &outside, &context.hashes))
+            .transpose()?;
         if mirror.is_some() {
             // Only a program that sees the worker's own folders could find a header there that is not here.
             let sees_worker = !takes_overlay(&self.job.commands[0]);
-            outside.retain(|input| sees_worker && input.state == PathState::Absent && !self.job.roots.holds(&input.path));
+            outside.retain(|input| {
+                sees_worker && input.state == PathState::Absent && !self.job.roots.holds(&input.path)
+            });
         }
         self.with_checks(&outside, mirror.as_deref(), context, platform).map_err(Refusal::Job)
     }
@@ -96,7 +106,8 @@ impl OwnedCall {
         let project = WORK.to_owned() + &"/kernelfan-level".repeat(depth);
         let mut blobs = mirror.map_or_else(Blobs::default, |mirror| mirror.blobs.clone());
         let mut tree = self.input_tree(&sent, &project, hashes, &mut blobs)?;
-        let (mut commands, mut environment, mut place) = (self.job.commands.clone(), self.environment.clone(), String::new());
+        let (mut commands, mut environment, mut place) =
+            (self.job.commands.clone(), self.environment.clone(), String::new());
         if let Some(mirror) = mirror {
             place = "../".repeat(depth + 1) + MIRROR;
             tree.insert(MIRROR, Node::Encoded(mirror.digest.clone()));
@@ -139,7 +150,13 @@ impl OwnedCall {
             do_not_cache: true,
             platform: Some(platform.clone()),
         };
-        Ok(PreparedAction { digest: blobs.add_message(&action), blobs, outputs, toolchain, mirror: mirror.map(|_| place) })
+        Ok(PreparedAction {
+            digest: blobs.add_message(&action),
+            blobs,
+            outputs,
+            toolchain,
+            mirror: mirror.map(|_| place),
+        })
     }
 
     fn input_tree(

@@ -51,8 +51,14 @@ pub(super) fn takes_overlay(command: &[String]) -> bool {
 
 impl Mirrors {
     /// The mirror of a job's `inputs` that are not the project's.
-    pub(super) fn of(&self, job: &Job, inputs: &[&Input], hashes: &Sha256Cache) -> Result<Arc<Mirror>, Refusal> {
-        let present: Vec<_> = inputs.iter().filter(|input| input.state != PathState::Absent).copied().collect();
+    pub(super) fn of(
+        &self,
+        job: &Job,
+        inputs: &[&Input],
+        hashes: &Sha256Cache,
+    ) -> Result<Arc<Mirror>, Refusal> {
+        let present: Vec<_> =
+            inputs.iter().filter(|input| input.state != PathState::Absent).copied().collect();
         let is_tool = |input: &Input| job.tools.binary_search_by(|tool| tool.path.cmp(&input.path)).is_ok();
         // A driver would look for the system's headers in the worker's own folders.
         let is_out_of_reach = |input: &&Input| !is_tool(input) && !job.roots.holds(&input.path);
@@ -65,7 +71,8 @@ impl Mirrors {
         });
         let (key, mut known) = (key.finish(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
         if !known.mirrors.contains_key(&key) {
-            let builder = Builder { known: &mut known, hashes, tree: Tree::default(), blobs: Blobs::default() };
+            let builder =
+                Builder { known: &mut known, hashes, tree: Tree::default(), blobs: Blobs::default() };
             let mirror = builder.build(&present, &called, is_tool);
             known.mirrors.insert(key, mirror.map(Arc::new));
         }
@@ -83,7 +90,8 @@ impl Mirror {
         if !takes_overlay(command) {
             return command.iter().map(moved).collect();
         }
-        let overlay = [moved(&command[0]), command[1].clone(), "-ivfsoverlay".into(), format!("{place}/{OVERLAY}")];
+        let overlay =
+            [moved(&command[0]), command[1].clone(), "-ivfsoverlay".into(), format!("{place}/{OVERLAY}")];
         overlay.into_iter().chain(command[2..].iter().cloned()).collect()
     }
 
@@ -102,25 +110,37 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     /// `None` if something cannot be mirrored, such as a script or the whole of a folder.
-    fn build(mut self, inputs: &[&Input], called: &[&str], is_tool: impl Fn(&Input) -> bool) -> Option<Mirror> {
+    fn build(
+        mut self,
+        inputs: &[&Input],
+        called: &[&str],
+        is_tool: impl Fn(&Input) -> bool,
+    ) -> Option<Mirror> {
         let (mut paths, mut programs) = (HashSet::new(), Vec::new());
         for input in inputs {
             let path = Path::new(&*input.path);
             let real = self.add_way(path)?;
             // Clang's overlay takes `..` out of a path without asking where links lead.
-            if path.components().any(|step| step == Component::ParentDir) && self.add_way(&without_parents(path))? != real {
+            if path.components().any(|step| step == Component::ParentDir)
+                && self.add_way(&without_parents(path))? != real
+            {
                 return None;
             }
-            let is_program = is_tool(input) && os::is_executable(path) && !file_name(&input.path).contains(".so");
+            let is_program =
+                is_tool(input) && os::is_executable(path) && !file_name(&input.path).contains(".so");
             let node = match input.state {
-                PathState::Content(digest) => match is_program.then(|| self.program(path, digest)).flatten() {
-                    Some(program) => {
-                        self.blobs.0.insert(program.digest.clone(), BlobSource::Memory(program.bytes.clone()));
-                        programs.push((&*input.path, program.clone()));
-                        Node::Program(program.digest.clone())
+                PathState::Content(digest) => {
+                    match is_program.then(|| self.program(path, digest)).flatten() {
+                        Some(program) => {
+                            self.blobs
+                                .0
+                                .insert(program.digest.clone(), BlobSource::Memory(program.bytes.clone()));
+                            programs.push((&*input.path, program.clone()));
+                            Node::Program(program.digest.clone())
+                        }
+                        None => self.file(&real, digest)?,
                     }
-                    None => self.file(&real, digest)?,
-                },
+                }
                 PathState::Exists => Node::Stub,
                 PathState::Folder => Node::Folder(Tree::default()),
                 PathState::Absent | PathState::Unreadable => return None,
@@ -132,7 +152,10 @@ impl Builder<'_> {
         // Of two libraries with one name, that of a program which is sure to run is taken.
         programs.sort_by_key(|(path, _)| !called.contains(path));
         for (_, program) in programs {
-            let libraries = program.libraries.iter().map(|(name, path)| (format!("{LIBRARIES}/{}", file_name(name)), path));
+            let libraries = program
+                .libraries
+                .iter()
+                .map(|(name, path)| (format!("{LIBRARIES}/{}", file_name(name)), path));
             for (link, path) in libraries.chain(program.loader.iter().map(|path| (LOADER.into(), path))) {
                 self.add_library(&link, Path::new(path))?;
             }

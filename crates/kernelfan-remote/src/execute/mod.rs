@@ -36,7 +36,7 @@ impl Executor for RemoteExecutor {
         Box::pin(async move {
             self.run(call).await.map_err(|refusal| match refusal {
                 Refusal::Here => Refusal::Here,
-Refusal::Job(text) => Refusal::Job(redact(text)),
+                Refusal::Job(text) => Refusal::Job(redact(text)),
                 Refusal::Tools(text) => Refusal::Tools(redact(text)),
                 Refusal::All(text) => Refusal::All(redact(text)),
             })
@@ -50,7 +50,11 @@ Refusal::Job(text) => Refusal::Job(redact(text)),
 
 impl RemoteExecutor {
     pub(crate) fn new(server: Arc<Server>, sends_toolchain: bool) -> Self {
-        Self { server, context: ActionContext { mirrors: sends_toolchain.then(Default::default), ..Default::default() }.into() }
+        Self {
+            server,
+            context: ActionContext { mirrors: sends_toolchain.then(Default::default), ..Default::default() }
+                .into(),
+        }
     }
 
     async fn run(&self, call: Call<'_>) -> Result<RunOutput, Refusal> {
@@ -128,11 +132,15 @@ impl RemoteExecutor {
         self.context.stamps.learn(action.toolchain, stamp);
         // A moved program names its files by the path that it was given, or by their real one.
         let top = project.rsplit_once(WORK).map_or("", |(top, _)| top);
-        let mirrors = action.mirror.iter().flat_map(|place| [format!("{project}/{place}"), format!("{top}{MIRROR}"), place.clone()]);
+        let mirrors = action
+            .mirror
+            .iter()
+            .flat_map(|place| [format!("{project}/{place}"), format!("{top}{MIRROR}"), place.clone()]);
         let mirrors: Vec<_> = mirrors.collect();
         let relative = |text: &str| {
-let text = mirrors.iter().fold(text.to_owned(), |text, mirror| text.replace(mirror, ""));
-text.replace(&format!("{project}/"), "").replace(project, ".") };
+            let text = mirrors.iter().fold(text.to_owned(), |text, mirror| text.replace(mirror, ""));
+            text.replace(&format!("{project}/"), "").replace(project, ".")
+        };
         for (index, (name, bytes)) in job.results().zip(&mut results).enumerate() {
             let Some(bytes) = bytes else { continue };
             if index >= job.outputs.len() {

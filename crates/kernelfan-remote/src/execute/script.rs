@@ -24,7 +24,11 @@ pub(super) fn quote(text: &str) -> Result<Cow<'_, str>, String> {
 
 /// A script that runs the job's commands until one fails, and prints the last exit status.
 /// It is called with the log's path as `$1`.
-pub(super) fn commands(commands: &[Vec<String>], stdout: Option<&str>, environment: &[(String, String)]) -> Result<String, String> {
+pub(super) fn commands(
+    commands: &[Vec<String>],
+    stdout: Option<&str>,
+    environment: &[(String, String)],
+) -> Result<String, String> {
     let variables = quote_all(environment.iter().map(|(name, value)| format!("{name}={value}")))?;
     let stdout = match stdout {
         Some(name) => format!(">>{}", quote(&format!("{SCRATCH_FOLDER}/{name}"))?),

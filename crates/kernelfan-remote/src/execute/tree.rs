@@ -97,7 +97,9 @@ impl Tree {
         for (name, node) in self.0 {
             match node {
                 Node::File(digest) => folder.files.push(entry(name, digest)),
-                Node::Program(digest) => folder.files.push(api::Node { is_executable: true, ..entry(name, digest) }),
+                Node::Program(digest) => {
+                    folder.files.push(api::Node { is_executable: true, ..entry(name, digest) })
+                }
                 Node::Stub => folder.files.push(entry(name, digest_of(&[]))),
                 Node::Alias(_, place) | Node::Link(place) => {
                     let target = "../".repeat(depth) + &place.join("/");

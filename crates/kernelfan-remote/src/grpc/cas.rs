@@ -136,8 +136,10 @@ impl Server {
         let batch_size = self.capabilities().await?.batch_size;
         // Every server has the empty blob.
         let digests = blobs.0.keys().filter(|digest| digest.size_bytes > 0).cloned();
-let is_cheap = |digest: &Digest| digest.size_bytes < SENT_UNASKED && matches!(blobs.0[digest], BlobSource::Memory(_));
-let (cheap, digests): (Vec<_>, Vec<_>) = digests.partition(is_cheap);
+        let is_cheap = |digest: &Digest| {
+            digest.size_bytes < SENT_UNASKED && matches!(blobs.0[digest], BlobSource::Memory(_))
+        };
+        let (cheap, digests): (Vec<_>, Vec<_>) = digests.partition(is_cheap);
         let mut missing: HashSet<_> = cheap.into_iter().collect();
         for digests in digests.chunks(MAX_DIGESTS) {
             missing.extend(self.activity.retry(|| self.find_missing(digests)).await?);

@@ -52,7 +52,7 @@ pub(crate) struct Server {
     activity: Activity,
     capabilities: Mutex<Option<(Instant, Result<Capabilities, String>)>>,
     reads: cas::ReadQueue,
-uploads: uploads::Uploads,
+    uploads: uploads::Uploads,
     liveness: operation::Liveness,
 }
 
@@ -74,8 +74,8 @@ impl Server {
             endpoint: endpoint(url, connection)?,
             headers: connection.header_map()?.into(),
             channel: OnceLock::new(),
-action_channels: Default::default(),
-uploads: uploads::Uploads::default(),
+            action_channels: Default::default(),
+            uploads: uploads::Uploads::default(),
             activity: Activity::default(),
             capabilities: Mutex::default(),
             reads: cas::ReadQueue::default(),
@@ -91,7 +91,8 @@ uploads: uploads::Uploads::default(),
     /// A connection with room for one more action, for as long as it is held.
     fn action_channel(&self) -> Arc<Channel> {
         let mut channels = self.action_channels.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
-        let free = channels.iter().find(|channel| Arc::strong_count(channel) <= ACTIONS_PER_CONNECTION).cloned();
+        let free =
+            channels.iter().find(|channel| Arc::strong_count(channel) <= ACTIONS_PER_CONNECTION).cloned();
         free.unwrap_or_else(|| {
             let channel = Arc::new(self.endpoint.connect_lazy());
             channels.push(channel.clone());

@@ -76,11 +76,11 @@ impl Server {
             };
             let status = match self.liveness.activity.unless_silent(follow).await? {
                 Ok(result) => {
-let outputs = result.output_files.iter().filter_map(|file| file.digest.clone());
-outputs.for_each(|digest| self.uploads.note_present(digest));
-return Ok(result);
-}
-Err(status) if status.message() == PAST_LIMIT => return Err(Refusal::Job(PAST_LIMIT.into())),
+                    let outputs = result.output_files.iter().filter_map(|file| file.digest.clone());
+                    outputs.for_each(|digest| self.uploads.note_present(digest));
+                    return Ok(result);
+                }
+                Err(status) if status.message() == PAST_LIMIT => return Err(Refusal::Job(PAST_LIMIT.into())),
                 Err(status) => status,
             };
             let code = status.code();
@@ -98,8 +98,8 @@ Err(status) if status.message() == PAST_LIMIT => return Err(Refusal::Job(PAST_LI
             }
             sleep(*pauses.next().ok_or(text)?).await;
             if is_lost {
-self.uploads.forget(blobs);
-self.upload_once(blobs).await?;
+                self.uploads.forget(blobs);
+                self.upload_once(blobs).await?;
             }
         }
     }
@@ -115,7 +115,7 @@ self.upload_once(blobs).await?;
         name: &mut Option<String>,
     ) -> Result<api::ActionResult, Status> {
         let held = self.action_channel();
-let channel = TrackedChannel { channel: (*held).clone(), ..self.channel(&self.liveness.activity) };
+        let channel = TrackedChannel { channel: (*held).clone(), ..self.channel(&self.liveness.activity) };
         let mut updates = match name.clone() {
             Some(name) => channel.receive(api::WaitExecutionRequest { name }).await?,
             None => channel.receive(request.clone()).await?,
@@ -150,9 +150,7 @@ fn action_result(operation: api::Operation) -> Result<api::ActionResult, Status>
     };
     match inner_status(response.status) {
         // `worker.sh` enforces the job's own timeout, so this is the server's limit, and a retry would hit it too.
-        Err(status) if status.code() == Code::DeadlineExceeded => {
-            Err(Status::out_of_range(PAST_LIMIT))
-        }
+        Err(status) if status.code() == Code::DeadlineExceeded => Err(Status::out_of_range(PAST_LIMIT)),
         Err(status) => Err(status),
         Ok(()) => response.result.ok_or_else(|| Status::data_loss("the action ended without a result")),
     }

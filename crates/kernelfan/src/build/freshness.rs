@@ -309,7 +309,8 @@ pub(super) fn explain(build: &Build, machine: &Arc<Machine>) -> Result<Report> {
         match freshness {
             Freshness::Outdated(reason) => {
                 let compile = &state.groups[group].compile;
-let is_cached = state.engine.has_result(compile.cache_key(state.engine.files()), &compile.route.roots);
+                let is_cached =
+                    state.engine.has_result(compile.cache_key(state.engine.files()), &compile.route.roots);
                 state.set_skipped(
                     group,
                     format!("{reason}{}", if is_cached { "; the cache has the result" } else { "" }),

@@ -196,7 +196,7 @@ impl OutDir {
         let same = open_plain(&path).and_then(|(mut file, meta)| {
             let mut bytes = Vec::new();
             let is_same = meta.len() == blob.bytes().len() as u64
-                && (!is_executable || os::is_executable(&meta))
+                && (!is_executable || os::is_executable(&path))
                 && file.read_to_end(&mut bytes).is_ok()
                 && bytes == blob.bytes();
             is_same.then(|| Stamp::from(&meta))

@@ -14,7 +14,7 @@ impl Build {
         let (cache, executor) =
             (self.remote_setting("cache").filter(|_| !self.no_cache), self.remote_setting("executor"));
         let may_upload = switch("upload", self.manifest.remote.upload)?;
-let jobs = self.remote_jobs.map_or(DEFAULT_JOBS, NonZero::get);
+        let jobs = self.remote_jobs.map_or(DEFAULT_JOBS, NonZero::get);
         let remote = Remote { may_upload, jobs, is_only: self.remote_only, ..Remote::default() };
         let (remote, warning) = if cache.is_some() || executor.is_some() {
             self.connect(remote, cache, executor)?
@@ -81,7 +81,7 @@ let jobs = self.remote_jobs.map_or(DEFAULT_JOBS, NonZero::get);
                 Error::new("KERNELFAN_REMOTE_HEADERS must be NAME=VALUE, with commas between several")
             })?,
             token: self.remote_setting("token"),
-sends_toolchain: switch("send-toolchain", self.manifest.remote.send_toolchain)?,
+            sends_toolchain: switch("send-toolchain", self.manifest.remote.send_toolchain)?,
         };
         let unusable = |key: &str, why| Error::new(format!("the remote `{key}` cannot be used: {why}"));
         let store = cache

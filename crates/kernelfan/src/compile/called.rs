@@ -29,8 +29,8 @@ impl Compile {
         let root = task.files().root();
         let mut key = Key::new("call 1")
             .part(self.cache_key(task.files()))
-// Its depfile names the toolchain's headers.
-.part(self.route.digest)
+            // Its depfile names the toolchain's headers.
+            .part(self.route.digest)
             .list(locale().into_iter().flat_map(<[_; 2]>::from));
         if call.hashes_path() {
             let path = root.join(&call.source);

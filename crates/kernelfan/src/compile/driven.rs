@@ -142,7 +142,7 @@ impl Compile {
             commands: vec![step.command.clone()],
             environment: [template.environment.clone(), step.environment.clone()].concat(),
             tools: step.tools.clone().unwrap_or_else(|| template.tools.clone()),
-is_relocatable: is_relocatable(&step.command[0]),
+            is_relocatable: is_relocatable(&step.command[0]),
             outputs: step.outputs.iter().map(|file| file.own.clone()).collect(),
             headers: match step.input {
                 StepInput::Nothing => None,

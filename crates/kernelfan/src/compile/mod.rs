@@ -46,7 +46,7 @@ impl Compile {
     pub(crate) fn cache_key(&self, files: &Files) -> Digest {
         let sources = Inputs::new(self.sources.iter().map(|source| files.content(source)).collect());
         let key = Key::new("compile").part(KEY_VERSION).part(self.route.portable_digest(files));
-let key = key.list(&*self.sources).list(&*self.defines).part(sources.digest()).finish();
+        let key = key.list(&*self.sources).list(&*self.defines).part(sources.digest()).finish();
         debug_log!(
             "key {key} is the compile of {:?} with the defines {:?}\n    commands: {}\n    search path: {:?}{}",
             self.sources,

@@ -81,7 +81,7 @@ impl Compile {
             keeps_paths: route.keeps_paths,
             doubt: route.doubt.clone(),
             placement: if is_listed { Placement::Anywhere } else { Placement::Unlisted },
-is_relocatable: commands.iter().all(|command| is_relocatable(&command[0])),
+            is_relocatable: commands.iter().all(|command| is_relocatable(&command[0])),
             ..Job::new(stage.name, commands, route.tools.clone(), classify::compile)
         }
     }

@@ -8,7 +8,7 @@ pub(crate) struct RemoteEntry {
     /// In the order of [`RemoteEntry::TEXTS`].
     texts: [Option<String>; 6],
     pub(crate) upload: bool,
-pub(crate) send_toolchain: bool,
+    pub(crate) send_toolchain: bool,
     pub(crate) platform: Vec<(String, String)>,
 }
 
@@ -25,11 +25,16 @@ impl RemoteEntry {
                 (_, Some(position)) => self.texts[position] = Some(value.string()?),
                 ("upload", _) => self.upload = value.boolean()?,
                 ("send-toolchain", _) => self.send_toolchain = value.boolean()?,
-("platform", _) => {
+                ("platform", _) => {
                     let property = |entry: &Value| Ok((entry.key.into(), entry.word()?));
                     self.platform = value.entries()?.iter().map(property).collect::<Result<_>>()?;
                 }
-                _ => return Err(value.unknown_key("in [remote]", &[&Self::TEXTS, &["upload", "send-toolchain", "platform"]])),
+                _ => {
+                    return Err(value.unknown_key(
+                        "in [remote]",
+                        &[&Self::TEXTS, &["upload", "send-toolchain", "platform"]],
+                    ));
+                }
             }
         }
         Ok(())

@@ -32,7 +32,7 @@ pub(super) fn pack(folder: &Path, to: &Path) -> io::Result<()> {
         let meta = fs::metadata(entry.path())?;
         if meta.is_file() {
             let mut header = tar::Header::new_gnu();
-            header.set_mode(if kernelfan_engine::os::is_executable(&meta) { 0o755 } else { 0o644 });
+            header.set_mode(if kernelfan_engine::os::is_executable(entry.path()) { 0o755 } else { 0o644 });
             header.set_size(meta.len());
             header.set_uid(0);
             header.set_gid(0);

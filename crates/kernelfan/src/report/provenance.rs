@@ -118,7 +118,7 @@ impl CommonInputs {
 
 /// A step's inputs, without the installed programs among them.
 fn data_of(step: &PlannedStep) -> impl Iterator<Item = &String> {
-    let is_program = |name: &str| Path::new(name).metadata().is_ok_and(|meta| os::is_executable(&meta));
+    let is_program = |name: &str| os::is_executable(name);
     step.inputs.iter().filter(move |name| !(path::is_absolute(name) && is_program(name)))
 }
 

@@ -3,10 +3,10 @@
 use std::io::Read;
 
 use kernelfan_engine::Inputs;
+use kernelfan_engine::os::is_executable;
 use kernelfan_engine::path::{is_absolute, is_bare_name};
 
 use super::Toolchains;
-use super::discover::programs::is_executable;
 use crate::Problem;
 
 /// The kernel reads no more than this of a script's first line.

@@ -19,9 +19,9 @@ use std::sync::Arc;
 
 pub(crate) use bundlers::{BundleKind, BundleMember, check_bundle};
 pub(crate) use discover::clang::as_clang;
+use discover::environments::Environments;
 pub(crate) use discover::flags::{define as define_directive, header_paths};
 pub(crate) use discover::programs::is_relocatable;
-use discover::environments::Environments;
 use discover::{clang, cuda_toolkit, programs, rocm};
 #[cfg(feature = "launcher")]
 pub(crate) use driver_steps::StepFile;
@@ -174,7 +174,7 @@ pub(crate) fn extension(emit: Emit, arch: &Arch) -> &'static str {
 pub(crate) struct Toolchains {
     engine: Arc<Engine>,
     entries: Arc<[ToolchainEntry]>,
-environments: Arc<Environments>,
+    environments: Arc<Environments>,
     /// The variables that the `env` of the entries in use passes on.
     environment: Vec<(String, String)>,
 }
@@ -189,7 +189,12 @@ fn environment_of<'a>(entries: impl Iterator<Item = &'a ToolchainEntry>) -> Vec<
 
 impl Toolchains {
     pub(crate) fn new(engine: Arc<Engine>, entries: &[ToolchainEntry]) -> Self {
-        Self { environments: Environments::of(engine.files().root()).into(), engine, entries: entries.into(), environment: environment_of(entries.iter()) }
+        Self {
+            environments: Environments::of(engine.files().root()).into(),
+            engine,
+            entries: entries.into(),
+            environment: environment_of(entries.iter()),
+        }
     }
 
     /// These toolchains, with only the variables of those that have a part in `request`.
@@ -199,7 +204,7 @@ impl Toolchains {
         Self {
             engine: self.engine.clone(),
             entries: self.entries.clone(),
-environments: self.environments.clone(),
+            environments: self.environments.clone(),
             environment: environment_of(entries),
         }
     }
@@ -318,7 +323,10 @@ environments: self.environments.clone(),
     }
 
     fn all_clangs(&self, name: Option<&str>) -> impl Iterator<Item = clang::Clang> {
-        self.clangs(name, 0, None).unwrap_or_default().into_iter().filter_map(|(path, _)| self.clang(&path).ok())
+        self.clangs(name, 0, None)
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(|(path, _)| self.clang(&path).ok())
     }
 
     fn all_toolkits(&self, name: Option<&str>) -> impl Iterator<Item = cuda_toolkit::Toolkit> {

@@ -268,7 +268,7 @@ impl Route {
             check: |_, _| Ok(()),
             lacking: |_| None,
             digest: [0; 32].into(),
-portable: OnceLock::new(),
+            portable: OnceLock::new(),
         }
     }
 
@@ -309,7 +309,11 @@ portable: OnceLock::new(),
 
     /// Sets the digest, which covers all of the route that bears on an output.
     pub(crate) fn finish(self) -> Self {
-        Self { digest: self.key(&Roots::default(), self.tools.digest()).finish(), portable: OnceLock::new(), ..self }
+        Self {
+            digest: self.key(&Roots::default(), self.tools.digest()).finish(),
+            portable: OnceLock::new(),
+            ..self
+        }
     }
 
     /// As the digest, but equal for a copy of the toolchain in another folder.
@@ -324,7 +328,8 @@ portable: OnceLock::new(),
     /// Whether outputs may depend on the toolchain's folder in a way that a search of their bytes would not find.
     pub(crate) fn hides_paths(&self) -> bool {
         let options = &self.request.options;
-        let has_lines = |flag: &String| flag.starts_with("-g") || flag.contains("line") || flag.starts_with('@');
+        let has_lines =
+            |flag: &String| flag.starts_with("-g") || flag.contains("line") || flag.starts_with('@');
         self.embeds_root
             || options.debug
             || options.flags.iter().any(has_lines)
@@ -334,7 +339,8 @@ portable: OnceLock::new(),
 
     fn key(&self, roots: &Roots, tools: Digest) -> Key {
         let SearchPath { quoted, angled, preamble, .. } = &*self.search;
-        let spelled = |words: &[String]| words.iter().map(|word| roots.portable(word).into_owned()).collect::<Vec<_>>();
+        let spelled =
+            |words: &[String]| words.iter().map(|word| roots.portable(word).into_owned()).collect::<Vec<_>>();
         Key::new(if self.is_incremental() { "route in parts 1" } else { "route 1" })
             .list(spelled(&self.outline()))
             .list(self.fallback.iter().flat_map(|fallback| spelled(&Self::outline_of(&fallback.stages))))

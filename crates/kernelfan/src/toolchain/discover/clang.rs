@@ -107,7 +107,12 @@ impl Toolchains {
     /// The configured clang, or else all that are found, each with the reason why it would be chosen.
     /// They go from version `oldest` up, so that installing a newer one changes no output, and then down.
     /// The one `beside` the device libraries in use comes first.
-    pub(crate) fn clangs(&self, name: Option<&str>, oldest: u32, beside: Option<&str>) -> Result<Vec<(String, String)>, Problem> {
+    pub(crate) fn clangs(
+        &self,
+        name: Option<&str>,
+        oldest: u32,
+        beside: Option<&str>,
+    ) -> Result<Vec<(String, String)>, Problem> {
         if let Some(configured) = self.configured(ToolKind::Clang, name)? {
             return Ok(vec![configured]);
         }
@@ -125,7 +130,13 @@ impl Toolchains {
         found.sort_by_cached_key(|clang| {
             let major =
                 clang.named_version.or_else(|| Some(self.clang(&clang.path).ok()?.major)).unwrap_or(0);
-            (!is_rocms(clang), !self.is_pinned(&clang.path), major < oldest, !clang.is_default, major.abs_diff(oldest))
+            (
+                !is_rocms(clang),
+                !self.is_pinned(&clang.path),
+                major < oldest,
+                !clang.is_default,
+                major.abs_diff(oldest),
+            )
         });
         if let Some(path) = beside {
             found.retain(|clang| clang.path != path);
@@ -152,7 +163,7 @@ impl Toolchains {
         &self,
         name: Option<&str>,
         oldest: u32,
-beside: Option<&str>,
+        beside: Option<&str>,
         check: impl Fn(&Clang) -> Result<(), Problem>,
     ) -> Result<(Clang, String), Problem> {
         let mut refusal: Option<(u32, Problem)> = None;
@@ -352,7 +363,8 @@ fn roots_of(clang: &Clang, library: Option<&String>) -> Roots {
     let llvm = parent(&clang.bin);
     let around = llvm.strip_suffix("/lib/llvm").or(llvm.strip_suffix("/llvm"));
     let named = rocm_prefix().map(|(prefix, _)| prefix);
-    let others = [("rocm", named.as_deref().or(around)), ("libraries", library.map(|library| parent(library)))];
+    let others =
+        [("rocm", named.as_deref().or(around)), ("libraries", library.map(|library| parent(library)))];
     let others = others.into_iter().filter_map(|(name, folder)| Some((name, folder?)));
     others.fold(Roots::default().with("clang", llvm), |roots, (name, folder)| roots.with(name, folder))
 }

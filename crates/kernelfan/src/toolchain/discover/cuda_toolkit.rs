@@ -111,7 +111,8 @@ impl Toolchains {
             }
         }
         let prefixes = [self.environments.conda(), self.environments.wheels("nvidia/cu1*")].concat();
-        let more = below(prefixes.into_iter().chain(["/usr/local/cuda*".into(), "/opt/cuda".into()]), &["bin"]);
+        let more =
+            below(prefixes.into_iter().chain(["/usr/local/cuda*".into(), "/opt/cuda".into()]), &["bin"]);
         let mut found = (*self.candidates("nvcc", &more)).clone();
         found.sort_by_key(|nvcc| !self.is_pinned(&nvcc.path));
         if found.is_empty() {

@@ -22,6 +22,7 @@ pub(crate) const BITCODE_FOLDERS: [&str; 5] = [
 pub(crate) const PINNED: &str = "it is in the project's pixi environment";
 
 /// The environments that a project may take its tools from.
+#[derive(Default)]
 pub(crate) struct Environments {
     /// The project's pixi environment, which counts before all others.
     pub(crate) pinned: Option<String>,
@@ -33,7 +34,11 @@ impl Environments {
     /// Those in `project` or in a folder above it, where a repository's top would be.
     pub(crate) fn of(project: &Path) -> Self {
         let nearest = |name| {
-            project.ancestors().map(|folder| folder.join(name)).find(|path| path.is_dir()).map(|path| spell(&path))
+            project
+                .ancestors()
+                .map(|folder| folder.join(name))
+                .find(|path| path.is_dir())
+                .map(|path| spell(&path))
         };
         Self { pinned: nearest(".pixi/envs/default"), python: nearest(".venv") }
     }
@@ -47,9 +52,14 @@ impl Environments {
     pub(crate) fn wheels(&self, name: &str) -> Vec<String> {
         // pyenv and others put an interpreter on PATH, and set no variable.
         let is_pythons = |folder: &String| folder.contains("python") || folder.contains("pyenv/versions");
-        let on_path = program_folders().into_iter().filter(is_pythons).map(|folder| parent(&folder).to_owned());
-        let prefixes = (variable("VIRTUAL_ENV").into_iter().chain(self.python.clone()).chain(self.conda()).chain(on_path))
-            .chain(home().map(|home| home + "/.local"));
+        let on_path =
+            program_folders().into_iter().filter(is_pythons).map(|folder| parent(&folder).to_owned());
+        let prefixes = (variable("VIRTUAL_ENV")
+            .into_iter()
+            .chain(self.python.clone())
+            .chain(self.conda())
+            .chain(on_path))
+        .chain(home().map(|home| home + "/.local"));
         let packages = prefixes.map(|prefix| format!("{prefix}/{PYTHON_PACKAGES}"));
         let system = "/usr/local/lib/python3*/*-packages".to_owned();
         packages.chain([system]).map(|folder| format!("{folder}/{name}")).collect()
@@ -80,7 +90,10 @@ pub(crate) fn rocm_prefix() -> Option<(String, &'static str)> {
 
 /// Each of `folders` in each of `prefixes`.
 pub(crate) fn below(prefixes: impl IntoIterator<Item = String>, folders: &[&str]) -> Vec<String> {
-    prefixes.into_iter().flat_map(|prefix| folders.iter().map(move |folder| format!("{prefix}/{folder}"))).collect()
+    prefixes
+        .into_iter()
+        .flat_map(|prefix| folders.iter().map(move |folder| format!("{prefix}/{folder}")))
+        .collect()
 }
 
 /// The installation that the device libraries in `folder` are a part of, unless that is the system.
@@ -105,7 +118,9 @@ mod tests {
         for folder in below(["/opt/rocm".into()], &BITCODE_FOLDERS) {
             assert_eq!(installation_of(&folder.replace('*', "20")), Some("/opt/rocm"), "{folder}");
         }
-        for folder in ["/usr/lib/llvm-17/lib/clang/17/amdgcn/bitcode", "/usr/lib/amdgcn/bitcode", "/a/bitcode"] {
+        for folder in
+            ["/usr/lib/llvm-17/lib/clang/17/amdgcn/bitcode", "/usr/lib/amdgcn/bitcode", "/a/bitcode"]
+        {
             assert_eq!(installation_of(folder), None, "{folder}");
         }
     }

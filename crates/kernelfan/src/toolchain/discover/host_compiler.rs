@@ -93,12 +93,15 @@ impl Toolchains {
                     target.install_hint(),
                 )
             }),
-            None => self.conda_compiler(toolchain).or_else(|| ["gcc", "g++", "clang++"].iter().find_map(|name| self.which(name))).ok_or_else(|| {
-                Problem::missing(
-                    "nvcc needs a host compiler, and there is no gcc, g++ or clang++",
-                    "sudo apt-get install g++",
-                )
-            }),
+            None => self
+                .conda_compiler(toolchain)
+                .or_else(|| ["gcc", "g++", "clang++"].iter().find_map(|name| self.which(name)))
+                .ok_or_else(|| {
+                    Problem::missing(
+                        "nvcc needs a host compiler, and there is no gcc, g++ or clang++",
+                        "sudo apt-get install g++",
+                    )
+                }),
         };
         Ok(HostCompiler { path: found?, is_native: target.is_none() })
     }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use kernelfan_engine::{Key, Probe};
 use kernelfan_engine::os::{NULL_DEVICE, program_folders};
 use kernelfan_engine::path::parent;
+use kernelfan_engine::{Key, Probe};
 use serde::{Deserialize, Serialize};
 
 use super::clang::{Clang, INSTALL, producer};
-use super::environments::{BITCODE_FOLDERS, CLANG_FOLDERS, below, installation_of, own_amd_tools, rocm_prefix};
+use super::environments::{
+    BITCODE_FOLDERS, CLANG_FOLDERS, below, installation_of, own_amd_tools, rocm_prefix,
+};
 use super::programs::{folders, variable};
 use crate::Problem;
 use crate::model::Arch;
@@ -120,7 +122,9 @@ impl Toolchains {
         for libraries in
             all.iter().filter(|libraries| request.archs.iter().all(|arch| libraries.covers(arch)))
         {
-            let version = |clang: &Clang| code_object_version(request, is_generic, (clang, self.newest_version(clang)), libraries);
+            let version = |clang: &Clang| {
+                code_object_version(request, is_generic, (clang, self.newest_version(clang)), libraries)
+            };
             let oldest = libraries.producer.max(if is_generic { VERSION_6_FROM } else { 0 });
             let suits = |clang: &Clang| {
                 let Clang { version: name, major, .. } = clang;
@@ -145,11 +149,7 @@ impl Toolchains {
             };
             match self.choose_clang(name, oldest, libraries.clang.as_deref(), suits) {
                 Ok(clang) => {
-                    return Ok(Rocm {
-                        version: version(&clang.0)?,
-                        clang,
-                        libraries: libraries.clone(),
-                    });
+                    return Ok(Rocm { version: version(&clang.0)?, clang, libraries: libraries.clone() });
                 }
                 Err(problem) => refusal = refusal.or(Some(problem)),
             }
@@ -194,8 +194,10 @@ impl Toolchains {
     fn newest_version(&self, clang: &Clang) -> u8 {
         let warns = |probe: &mut Probe| {
             let target = format!("--target={TRIPLE}");
-            let command = [&clang.path, &target, "-mcpu=gfx900", "-mcode-object-version=6", "-nogpulib", "-###"];
-            let command = command.into_iter().chain(["-c", "-x", "cl", NULL_DEVICE]).map(Into::into).collect();
+            let command =
+                [&clang.path, &target, "-mcpu=gfx900", "-mcode-object-version=6", "-nogpulib", "-###"];
+            let command =
+                command.into_iter().chain(["-c", "-x", "cl", NULL_DEVICE]).map(Into::into).collect();
             self.ask(probe, command).is_ok_and(|answer| answer.log.contains("warning: code object"))
         };
         match clang.major {
@@ -223,13 +225,15 @@ impl Toolchains {
             configured.map(|folder| crate::model::from_root(self.engine.files().root(), folder.as_ref()));
         let named = configured.or_else(|| variable("HIP_DEVICE_LIB_PATH"));
         let (rocm, environments) = (rocm_prefix().map(|(prefix, _)| prefix), self.environments.amd());
-        let key = Key::new("device libraries").list(&named).list(&rocm).list(&environments).list(own_amd_tools());
+        let key =
+            Key::new("device libraries").list(&named).list(&rocm).list(&environments).list(own_amd_tools());
         let found = self.probe(key, |probe| {
             if let Some(folder) = &named {
                 return Vec::from_iter(Libraries::read(probe, folder.clone()));
             }
             let mut find = |patterns: Vec<String>| {
-                let mut places: Vec<_> = patterns.iter().flat_map(|pattern| folders(probe, pattern)).collect();
+                let mut places: Vec<_> =
+                    patterns.iter().flat_map(|pattern| folders(probe, pattern)).collect();
                 let mut real_paths = rustc_hash::FxHashSet::default();
                 places.retain(|folder| real_paths.insert(std::path::Path::new(folder).canonicalize().ok()));
                 places.into_iter().filter_map(|folder| Libraries::read(probe, folder)).collect::<Vec<_>>()
@@ -245,7 +249,10 @@ impl Toolchains {
                 "/usr/lib64/amdgcn/bitcode".into(),
             ];
             let prefixes = environments.iter().cloned().chain(beside_programs).chain(["/opt/rocm*".into()]);
-            find([below(prefixes, &BITCODE_FOLDERS), system.into(), below(own_amd_tools(), &BITCODE_FOLDERS)].concat())
+            find(
+                [below(prefixes, &BITCODE_FOLDERS), system.into(), below(own_amd_tools(), &BITCODE_FOLDERS)]
+                    .concat(),
+            )
         });
         match named {
             _ if !found.is_empty() => Ok(found),

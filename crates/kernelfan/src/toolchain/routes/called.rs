@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use kernelfan_engine::os::NULL_DEVICE;
+use kernelfan_engine::os::is_executable;
 use kernelfan_engine::path::{is_bare_name, join};
 use kernelfan_engine::{Engine, Inputs, Key, PathState, Roots, SearchPath};
 
 use super::{cuda_steps, hip_steps};
 use crate::toolchain::call::{CallOption, CompilerCall, Declined, Driver};
 use crate::toolchain::discover::flags::{ExpandedFlags, define};
-use crate::toolchain::discover::programs::{is_executable, is_stand_in, variable};
+use crate::toolchain::discover::programs::{is_stand_in, variable};
 use crate::toolchain::route::{Route, Split, Stage, Tracking, Word, words};
 use crate::toolchain::{RouteOptions, RouteRequest, Toolchains};
 use crate::{Cause, Problem};
@@ -35,7 +36,12 @@ impl From<Problem> for Declined {
 pub(crate) fn route(engine: &Arc<Engine>, call: &CompilerCall) -> Result<Route, Declined> {
     let mut environment = steering_variables()?;
     let for_probes = environment.iter().filter(|(name, _)| !NVCC_FLAGS.contains(&&**name)).cloned().collect();
-    let toolchains = Toolchains { engine: engine.clone(), entries: Arc::default(), environment: for_probes };
+    let toolchains = Toolchains {
+        engine: engine.clone(),
+        entries: Arc::default(),
+        environment: for_probes,
+        environments: Arc::default(),
+    };
     let missing = || Declined::new(Declined::TOOLCHAIN, format!("{} was not found", call.program));
     let program = toolchains.which(&call.program).ok_or_else(missing)?;
     toolchains.check_no_wrapper(&program)?;

@@ -9,11 +9,11 @@
 //!
 //! Preprocessed text is large and quick to make, so it is not stored. cicc is keyed by it, and ptxas by the PTX.
 
+use kernelfan_engine::os::is_executable;
 use kernelfan_engine::path::{file_name, is_bare_name};
 use kernelfan_engine::{SCRATCH, os};
 
 use crate::Emit;
-use crate::toolchain::discover::programs::is_executable;
 use crate::toolchain::driver_steps::{DriverSplit, DriverStep, DriverSteps, StepFile, StepInput};
 use crate::toolchain::route::{DEPFILE, Route, in_scratch};
 

@@ -22,7 +22,12 @@ const CLANG_HEADER: &str = "__clang_hip_runtime_wrapper.h";
 pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
     let options = &*request.options;
     let rocm = toolchains.rocm(request, |clang, libraries| {
-reads_runtime_header(toolchains, clang, &words![..any_device(clang, libraries), ..header_flags(toolchains, options)]) })?;
+        reads_runtime_header(
+            toolchains,
+            clang,
+            &words![..any_device(clang, libraries), ..header_flags(toolchains, options)],
+        )
+    })?;
     let is_object = options.emit == Emit::Object;
     let is_linked = !is_object && (options.is_linked || options.device_linking().0 != DeviceLinking::None);
     let target = HostTarget::of(options)?;
@@ -56,7 +61,8 @@ reads_runtime_header(toolchains, clang, &words![..any_device(clang, libraries), 
     ];
     let compile = if is_object { compile } else { toolchains.with_flush_control(&rocm, compile)? };
     let link = if is_linked { rocm.link_bitcode(request) } else { Vec::new() };
-    let dialect = words![..any_device(&rocm.clang.0, &rocm.libraries), ..machine.iter(), ..front_end(options)];
+    let dialect =
+        words![..any_device(&rocm.clang.0, &rocm.libraries), ..machine.iter(), ..front_end(options)];
     let precompiled = if is_object || is_linked {
         None
     } else {
@@ -74,8 +80,9 @@ reads_runtime_header(toolchains, clang, &words![..any_device(clang, libraries), 
             target.install_hint(),
         ));
     }
-    let runtime_folder =
-        installation(&rocm.libraries).unwrap_or_else(|| parent(parent(&rocm.libraries.folder)).into()) + "/lib";
+    let runtime_folder = installation(&rocm.libraries)
+        .unwrap_or_else(|| parent(parent(&rocm.libraries.folder)).into())
+        + "/lib";
     let has_runtime =
         target.is_none() && is_absolute(&runtime_folder) && std::path::Path::new(&runtime_folder).is_dir();
     let helpers = ["lld", "llvm-mc", "llvm-objcopy", "clang-offload-bundler"]
@@ -132,9 +139,13 @@ fn any_device(clang: &Clang, libraries: &Libraries) -> Vec<Word> {
 
 /// Those of the user's options that say where HIP's headers are.
 fn header_flags(toolchains: &Toolchains, options: &RouteOptions) -> Vec<String> {
-    let is_about_hip = |flag: &&String| ["--hip-path=", "--rocm-path=", "--hip-version="].iter().any(|start| flag.starts_with(start));
-    let has_runtime = |folder: &&str| toolchains.engine.files().root().join(folder).join(RUNTIME_HEADER).is_file();
-    let folders = options.include.iter().map(String::as_str).chain(flags::values(&options.flags, &["-I", "-isystem"]));
+    let is_about_hip = |flag: &&String| {
+        ["--hip-path=", "--rocm-path=", "--hip-version="].iter().any(|start| flag.starts_with(start))
+    };
+    let has_runtime =
+        |folder: &&str| toolchains.engine.files().root().join(folder).join(RUNTIME_HEADER).is_file();
+    let folders =
+        options.include.iter().map(String::as_str).chain(flags::values(&options.flags, &["-I", "-isystem"]));
     let folders = folders.filter(has_runtime).map(|folder| format!("-I{folder}"));
     options.flags.iter().filter(is_about_hip).cloned().chain(folders).collect()
 }
@@ -145,8 +156,7 @@ fn reads_runtime_header(toolchains: &Toolchains, clang: &Clang, start: &[Word]) 
         let message = format!("clang {} cannot compile {RUNTIME_HEADER}: {why}", clang.version);
         Problem::missing(message, "sudo apt-get install libamdhip64-dev clang-19 lld-19, or set ROCM_PATH")
     };
-    let search =
-        toolchains.clang_search_path(start).map_err(|problem| unusable(&problem.message))?;
+    let search = toolchains.clang_search_path(start).map_err(|problem| unusable(&problem.message))?;
     let trial = words![
         ..start,
         "-fsyntax-only",

@@ -84,7 +84,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     Ok(Route {
         tools: toolchains.with_programs(&route.tools, &[ptxas])?,
         lacking: built_ins::lacking,
-roots: route.roots.clone().with("cuda", toolkit.folder()),
+        roots: route.roots.clone().with("cuda", toolkit.folder()),
         ..route
     })
 }
