@@ -73,12 +73,16 @@ fn the_launcher_gives_the_plain_builds_objects_and_the_database_gives_gates_and_
         let [ours, plain] =
             ["one", "plain"].map(|folder| contents(&project, &format!("{folder}/CMakeFiles/{object}")));
         assert!(ours == plain, "{object}");
+    }
+    // CMake 3.25 asks for no depfile of HIP.
+    for object in &OBJECTS[..2] {
         project.shell(&format!("cmp one/CMakeFiles/{object}.d plain/CMakeFiles/{object}.d"));
     }
     configure(&project, "two", "-G Ninja");
     let hits = counts()["hits"].as_u64().unwrap();
     project.shell("cmake --build two");
-    assert_eq!(counts()["hits"], hits + 3, "{}", counts());
+    // Ninja's command for HIP has other options, and clang puts a hash of those into the object.
+    assert_eq!(counts()["hits"], hits + 2, "{}", counts());
     assert!(project.shell("cmake --build two").contains("no work to do"));
 
     let analyze =
@@ -90,7 +94,7 @@ fn the_launcher_gives_the_plain_builds_objects_and_the_database_gives_gates_and_
     project.shell("cmake --build two");
     analyze("--baseline figures.tsv").exits(1).says("heavy").says("spills");
     project.write("targets.toml", "budget = { spills = 0 }");
-    analyze("").exits(1).says("`heavy` on sm_80: spills is");
+    analyze("").exits(1).says("`heavy` on sm_75, sm_80: spills is");
     analyze("-k shift").exits(0);
 
     project.shell("rm targets.toml");

@@ -46,15 +46,21 @@ fn nvcc_is_found_in_the_projects_environments() {
 }
 
 #[test]
-fn hip_path_in_the_flags_chooses_the_headers() {
+fn the_headers_of_hip_path_or_rocm_path_come_before_the_systems() {
     let source = format!("#include <hip/hip_runtime.h>\n{}", storing("k.hip", "VALUE"));
-    let project = on_route(("k.hip", "gfx906", ""), &source, "flags = ['--hip-path=../hip']");
-    let header = |value: u32| format!("#include \"/usr/include/hip/hip_runtime.h\"\n#define VALUE {value}\n");
-    project.write("../hip/include/hip/hip_runtime.h", header(1));
-    project.shell("mkdir ../hip/bin; printf 'HIP_VERSION_MAJOR=5\\nHIP_VERSION_MINOR=2\\nHIP_VERSION_PATCH=0\\n' > ../hip/bin/.hipVersion");
-    project.assert_rebuilds("hip_runtime.h changed", || {
-        project.write("../hip/include/hip/hip_runtime.h", header(2))
-    });
+    for flags in ["flags = ['--hip-path=../hip']", ""] {
+        let mut project = on_route(("k.hip", "gfx906", ""), &source, flags);
+        if flags.is_empty() {
+            project.set_variable("ROCM_PATH", project.beside("hip"));
+        }
+        project.shell(
+            "mkdir -p ../hip/include ../hip/share; cp -r /usr/include/hip ../hip/include; cp -r /usr/share/hip ../hip/share
+             echo '#define VALUE 4711' >> ../hip/include/hip/hip_runtime.h",
+        );
+        project.assert_rebuilds("hip_runtime.h changed", || {
+            project.edit("../hip/include/hip/hip_runtime.h", "4711", "2")
+        });
+    }
 }
 
 #[test]
@@ -65,6 +71,7 @@ fn a_moved_clang_hits_unless_it_differs_or_the_output_holds_its_path() {
         .write("path.cl", "#include <here.h>\n__kernel void k(__global char *out) { *out = here[*out]; }\n");
     let include = format!("include = ['{}']\n[toolchains", project.beside("llvm/include").display());
     project.edit("targets.toml", "[toolchains", &include);
+    project.edit("targets.toml", "../", &project.beside("").display().to_string());
     project.built().compiles(2);
 
     let move_to = |old: &str, new: &str| {

@@ -30,10 +30,10 @@ fn assert_builds(file: &str, target: &str, (variable, value): (&str, &Path), ver
         let run = project.built().says_times("warning", 0);
         let used = &run.units()[0]["toolchain"];
         assert!(used["version"].as_str().unwrap().starts_with(version), "{used}");
-        run.assert_commands_reproduce(&project);
-        project.assert_rebuilds("v.h", || project.write("src/v.h", "#define VALUE 2\n"));
+        let run = project.assert_rebuilds("v.h", || project.write("src/v.h", "#define VALUE 2\n"));
         project.built().compiles(0);
         project.run(&["analyze"]).exits(0).says(target);
+        run.assert_commands_reproduce(&project);
     }
 }
 
@@ -57,20 +57,29 @@ fn each_cuda_builds_and_links() {
 #[test]
 #[ignore = "needs `cargo xtask test --extended`"]
 fn cudas_wheels_are_found_in_the_active_environment() {
-    let mut project = project("k.cu", "sm_80", true);
-    project.set_variable("PATH", "/usr/bin:/bin");
-    project.build(&[]).exits(1).says("nvcc is not installed");
-    project.set_variable("VIRTUAL_ENV", installed("cuda-wheels"));
-    let run = project.built();
-    assert!(run.units()[0]["toolchain"]["path"].as_str().unwrap().ends_with("nvidia/cu13/bin/nvcc"));
-    run.assert_commands_reproduce(&project);
+    let [single, linked] = [false, true].map(|is_linked| {
+        let mut project = project("k.cu", "sm_80", is_linked);
+        project.set_variable("PATH", "/usr/bin:/bin");
+        project.build(&[]).exits(1).says("nvcc is not installed");
+        project.shell(&format!("cp -a {} ../wheels", installed("cuda-wheels").display()));
+        project.set_variable("VIRTUAL_ENV", project.beside("wheels"));
+        project
+    });
+    single.built().assert_commands_reproduce(&single);
+    let refused = linked.build(&[]).exits(1).says("CUDA's wheels put elsewhere");
+    linked.shell(refused.units()[0]["problem"]["hint"].as_str().unwrap());
+    linked.built().assert_commands_reproduce(&linked);
 }
 
 #[test]
 #[ignore = "needs `cargo xtask test --extended`"]
 fn the_newest_ocloc_builds_and_links() {
     for (target, is_linked) in [("tgllp", false), ("acm-g10", true), ("pvc", false)] {
-        let project = project("k.cl", target, is_linked);
+        let mut project = project("k.cl", target, is_linked);
+        // Debian names it by its version.
+        let ocloc =
+            project.shell(&format!("cd {}; echo usr/bin/ocloc*", installed("ocloc-newest").display()));
+        project.set_variable("KERNELFAN_OCLOC", format!("/{}", ocloc.trim()));
         let in_its_root = |arguments: &str| {
             let (root, home) = (installed("ocloc-newest"), project.beside(""));
             let mut sandbox = project.program("bwrap");

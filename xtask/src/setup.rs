@@ -89,12 +89,9 @@ pub(crate) fn for_testing() -> Result<()> {
 pub(crate) fn for_extended_testing() -> Result<()> {
     for_testing()?;
     debian(&["clang-15", "lld-15", "llvm-15", "mmdebstrap"])?.map_err(anyhow::Error::msg)?;
-    conda("clang-newest", &["clang=23", "lld=23", "llvm-tools=23", DEVICE_LIBRARIES])?;
+    conda("clang-newest", &["clang=23", "lld=22", DEVICE_LIBRARIES])?;
     for version in ["12.0", "12.8", "13.2"] {
-        conda(
-            &format!("cuda-{version}"),
-            &[&format!("cuda-version={version}"), "cuda-nvcc", "cuda-cuobjdump"],
-        )?;
+        conda(&format!("cuda-{version}"), &[&format!("cuda-version={version}"), "cuda-nvcc"])?;
     }
     conda("pixi", &["pixi"])?;
     let cuda = ["nvcc", "crt", "runtime", "cccl"].map(|name| format!("nvidia-cuda-{name}==13.0.*"));
@@ -103,7 +100,7 @@ pub(crate) fn for_extended_testing() -> Result<()> {
     // A new ocloc needs a newer C library than Debian 12's, so it gets a root of its own.
     install_once(
         "ocloc-newest",
-        &["base-files", "dash", "bash", "libc-bin", "coreutils", "intel-ocloc"],
+        &["base-files", "dash", "bash", "libc-bin", "coreutils", "intel-ocloc", "libigc2", "libigdfcl2"],
         |folder, packages| {
             let mut unpack = Command::new("mmdebstrap");
             unpack.args(["--variant=extract", "--aptopt=Acquire::Check-Valid-Until false"]);
@@ -191,7 +188,7 @@ fn conda(name: &str, packages: &[&str]) -> Result<()> {
             match ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok()) {
                 Some(installer) => {
                     let mut create = Command::new(installer);
-                    create.args(["create", "--yes", "--quiet", "--override-channels"]);
+                    create.args(["create", "--yes", "--override-channels"]);
                     create
                 }
                 None => rattler_create()?,

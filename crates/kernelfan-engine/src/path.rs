@@ -104,8 +104,13 @@ impl Roots {
 }
 
 /// A path of the system's, as this module and the compilers spell it.
-pub fn spell(path: &Path) -> String {
-    path.to_string_lossy().into()
+pub fn spell(path: impl AsRef<Path>) -> String {
+    path.as_ref().to_string_lossy().into()
+}
+
+/// Where `path` leads, without links.
+pub fn real_path(path: impl AsRef<Path>) -> std::io::Result<std::path::PathBuf> {
+    path.as_ref().canonicalize()
 }
 
 /// Whether `path` means the same from every folder.

@@ -18,12 +18,11 @@ use crate::grpc::{BlobSource, Blobs, api};
 
 /// The folder's name in the input root.
 pub(super) const MIRROR: &str = "kernelfan-root";
-/// Its own entries, beside this machine's: links to all shared libraries, a link to their loader, and clang's overlay.
+/// Its own entries, beside this machine's: links to all shared libraries, a link to their loader, and clang's
+/// overlay, which `worker.sh` writes.
 const LIBRARIES: &str = ".libraries";
 const LOADER: &str = ".loader";
 const OVERLAY: &str = ".overlay";
-const OVERLAY_TEXT: &str = r#"{"version": 0, "use-external-names": false, "fallthrough": false, "overlay-relative": true,
-"roots": [{"name": "/", "type": "directory-remap", "external-contents": "."}]}"#;
 
 pub(super) struct Mirror {
     pub(super) digest: api::Digest,
@@ -160,7 +159,6 @@ impl Builder<'_> {
                 self.add_library(&link, Path::new(path))?;
             }
         }
-        self.tree.insert(OVERLAY, Node::File(self.blobs.add(OVERLAY_TEXT)))?;
         Some(Mirror { digest: self.tree.encode(0, &mut self.blobs), blobs: self.blobs, paths })
     }
 

@@ -57,6 +57,13 @@ if [ -n "$mirror" ]; then
     ln -s "$mirror/.loader" .kernelfan-ld && mkdir -p "$mirror$top" &&
         ln -s "${top%/}/kernelfan-work" "$mirror$top/" || exit
     [ -e "$mirror/dev" ] || ln -s /dev "$mirror/" || exit
+    # Clang crashes on an overlay of / itself, so each folder in it gets a root.
+    roots=
+    for name in "$mirror"/*; do
+        name=${name##*/}
+        roots="$roots${roots:+,}{name: '/$name', type: directory-remap, external-contents: '$name'}"
+    done
+    echo "{version: 0, use-external-names: false, fallthrough: false, overlay-relative: true, roots: [$roots]}" >"$mirror/.overlay"
 fi
 # Inputs may be read-only links into the worker's cache, and a command may write to what it is given.
 if [ -d "$here/given" ]; then

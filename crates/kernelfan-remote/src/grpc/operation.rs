@@ -85,7 +85,9 @@ impl Server {
             };
             let code = status.code();
             // The server forgot the operation or evicted its blobs. Not all say which, so both are sent again.
-            let is_lost = matches!(code, Code::NotFound | Code::FailedPrecondition);
+            // BuildBox calls a missing input an internal error.
+            let is_lost = matches!(code, Code::NotFound | Code::FailedPrecondition)
+                || code == Code::Internal && running.name.is_none();
             let text = match AttemptError::from(status) {
                 AttemptError::Permanent(text) if !is_lost => return Err(text.into()),
                 AttemptError::Permanent(text) | AttemptError::Transient(text) => text,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kernelfan_engine::os::NULL_DEVICE;
-use kernelfan_engine::path::{file_name, parent};
+use kernelfan_engine::path::{file_name, parent, real_path, spell};
 use kernelfan_engine::{Inputs, Key, Probe, Roots, SCRATCH, SearchPath};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,7 @@ use crate::{Cause, Problem};
 
 pub(crate) const INSTALL: &str = "sudo apt-get install clang-19 lld-19 llvm-19";
 /// Older versions are tried only when no other will do.
-const OLDEST_TESTED: u32 = 19;
+pub(super) const OLDEST_TESTED: u32 = 19;
 const OBEYS_EPOCH_FROM: u32 = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +32,11 @@ pub(crate) struct Clang {
 }
 
 impl Clang {
+    /// Whether it is known to write the same bytes when its front end and back end run apart. Clang 15 does not.
+    pub(crate) fn compiles_in_stages(&self) -> bool {
+        self.major >= OLDEST_TESTED
+    }
+
     pub(crate) fn toolchain(&self, why: impl Into<String>) -> Toolchain {
         Toolchain {
             name: "clang".into(),
@@ -193,11 +198,12 @@ impl Toolchains {
                     format!("{INSTALL}. {WITHHELD}"),
                 ));
             };
-            let bin = log
-                .lines()
-                .find_map(|line| line.strip_prefix("InstalledDir: "))
-                .unwrap_or(parent(path))
-                .into();
+            let named =
+                log.lines().find_map(|line| line.strip_prefix("InstalledDir: ")).unwrap_or(parent(path));
+            // Older versions name the folder of the link that they were called by.
+            let real =
+                real_path(format!("{named}/{}", file_name(path))).ok().filter(|_| major < OLDEST_TESTED);
+            let bin = real.map_or_else(|| spell(named), |real| parent(&spell(real)).into());
             Ok(Clang { path: path.into(), version, major, bin })
         });
         (*described).clone()

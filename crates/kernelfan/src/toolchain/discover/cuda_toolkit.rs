@@ -1,5 +1,7 @@
 //! Finds CUDA toolkits, and turns PTX into the output that a target asks for.
 
+use std::path::Path;
+
 use kernelfan_engine::Key;
 use kernelfan_engine::os::{NULL_DEVICE, SystemCommand};
 use kernelfan_engine::path::{file_name, is_bare_name, parent};
@@ -47,6 +49,21 @@ impl Toolkit {
         parent(parent(&self.profile))
     }
 
+    /// The optimizer that nvlink loads.
+    pub(crate) fn optimizer(&self) -> String {
+        format!("{}/lib64/libnvvm.so", parent(parent(&self.libdevice)))
+    }
+
+    /// NVIDIA's wheels have the optimizer, but not where their nvlink looks for it.
+    pub(crate) fn check_optimizer(&self) -> Result<(), Problem> {
+        let (wanted, in_wheel) = (self.optimizer(), format!("{}/lib/libnvvm.so.4", self.folder()));
+        if Path::new(&wanted).exists() || !Path::new(&in_wheel).exists() {
+            return Ok(());
+        }
+        let hint = format!("mkdir -p {} && ln -s {in_wheel} {wanted}", parent(&wanted));
+        Err(Problem::missing("to link sources, nvlink needs a file that CUDA's wheels put elsewhere", hint))
+    }
+
     pub(crate) fn knows(&self, processor: &str) -> bool {
         self.processors.iter().any(|known| known == processor)
     }
@@ -56,7 +73,7 @@ impl Toolkit {
             .folders
             .iter()
             .map(|folder| format!("{folder}/{name}"))
-            .find(|path| std::path::Path::new(path).is_file());
+            .find(|path| Path::new(path).is_file());
         found.ok_or_else(|| {
             Problem::missing(format!("the CUDA toolkit of {} has no {name}", self.nvcc), INSTALL)
         })
@@ -70,8 +87,7 @@ pub(crate) fn ptx_file(arch: &Arch) -> Word {
 
 /// The compiler in a command such as `ccache nvcc -w`. CMake's users may name clang there, which is no toolkit.
 fn nvcc_in(command: &str) -> Option<String> {
-    let words =
-        if std::path::Path::new(command).is_file() { vec![command.into()] } else { shlex::split(command)? };
+    let words = if Path::new(command).is_file() { vec![command.into()] } else { shlex::split(command)? };
     let program =
         words.into_iter().find(|word| !["ccache", "sccache", "distcc"].contains(&file_name(word)))?;
     match program {
@@ -201,7 +217,10 @@ impl Toolchains {
                     .iter()
                     .filter_map(|word| word.strip_prefix("-L"))
                     .filter(|folder| !folder.ends_with("stubs"))
-                    .map(Into::into)
+                    // NVIDIA's wheels have `lib` where their profile says `lib64`.
+                    .map(|folder| {
+                        if probe.is_folder(folder) { folder } else { folder.trim_end_matches("64") }.into()
+                    })
                     .collect(),
             })
         });

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kernelfan_engine::os::{self, SystemCommand, is_executable, library_folders, program_folders};
-use kernelfan_engine::path::{file_name, is_absolute, is_bare_name, parent};
-use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe};
+use kernelfan_engine::path::{self, file_name, is_absolute, is_bare_name, parent};
+use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe, SCRATCH};
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
@@ -170,10 +170,8 @@ impl Toolchains {
     /// Runs a tool to ask it something.
     pub(crate) fn ask(&self, probe: &mut Probe, command: Vec<String>) -> Result<Outcome, Problem> {
         let tools = self.tools(&command[..1], &[]).inspect_err(|_| probe.forget())?;
-        let outcome = probe.run(Job {
-            environment: self.environment.clone(),
-            ..Job::new("probe", vec![command], tools, classify::answer)
-        });
+        let job = Job::new("probe", vec![command], tools, classify::answer);
+        let outcome = run_question(probe, Job { environment: self.environment.clone(), ..job });
         match classify::problem_of(&outcome.ending) {
             Some(problem) if !outcome.is_reusable() => Err(problem),
             _ => Ok(outcome),
@@ -211,13 +209,25 @@ impl Toolchains {
     }
 }
 
+/// Messages lose the project's path. A toolchain that lies inside the project must keep it, to be known as one.
+fn run_question(probe: &mut Probe, job: Job) -> Outcome {
+    let project = path::join(&path::spell(probe.engine().files().root()), "");
+    let keeps_paths = job.commands[0].iter().any(|word| word.contains(&project));
+    let mut outcome = probe.run(Job { keeps_paths, ..job });
+    outcome.log = outcome.log.replace(&path::join(SCRATCH, ""), "");
+    outcome
+}
+
 fn loaded_by(probe: &mut Probe, lister: &str, program: &str) -> Vec<String> {
-    let listed = probe.run(Job::new(
-        "list libraries",
-        vec![vec![lister.into(), program.into()]],
-        Inputs::default(),
-        classify::answer,
-    ));
+    let listed = run_question(
+        probe,
+        Job::new(
+            "list libraries",
+            vec![vec![lister.into(), program.into()]],
+            Inputs::default(),
+            classify::answer,
+        ),
+    );
     probe.depend_on(os::LIBRARY_INDEX);
     let real = Path::new(program).canonicalize().unwrap_or_default();
     let beside = format!("{}/lib", parent(parent(&real.to_string_lossy())));

@@ -7,7 +7,7 @@ use kernelfan_engine::path::parent;
 use kernelfan_engine::{Key, Probe};
 use serde::{Deserialize, Serialize};
 
-use super::clang::{Clang, INSTALL, producer};
+use super::clang::{Clang, INSTALL, OLDEST_TESTED, producer};
 use super::environments::{
     BITCODE_FOLDERS, CLANG_FOLDERS, below, installation_of, own_amd_tools, rocm_prefix,
 };
@@ -91,6 +91,9 @@ impl Rocm {
         let strip = options.strip_unused.then_some("-Wl,-plugin-opt=-amdgpu-internalize-symbols");
         let target = [format!("--target={TRIPLE}"), format!("-mcpu={}", request.arch().id), self.version()];
         let common = super::clang::common(options);
+        // An older driver does not tell the linker, which then writes code for gfx700.
+        let processor = (self.clang.0.major < OLDEST_TESTED)
+            .then(|| format!("-Wl,-plugin-opt=mcpu={}", request.arch().processor()));
         words![
             &self.clang.0.path,
             ..target,
@@ -98,6 +101,7 @@ impl Rocm {
             "-flto",
             "-nogpulib",
             ..strip,
+            ..processor,
             "-Qunused-arguments",
             ..&options.flags,
             Word::Parts(&[]),

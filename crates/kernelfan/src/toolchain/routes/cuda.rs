@@ -49,6 +49,9 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     let lines = (options.debug && !has_own_lines).then_some("-lineinfo");
     let nvcc = Nvcc { toolchains, request, toolkit: &toolkit, options, linking, start, has_lines, lines };
 
+    if options.is_linked || linking == DeviceLinking::Optimized {
+        toolkit.check_optimizer()?;
+    }
     let is_object = options.emit == Emit::Object;
     let stages = match linking {
         _ if is_object => vec![Stage::compile(Tracking::Depfile, vec![nvcc.object()])],
@@ -74,7 +77,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     let mut files = [facts.files, vec![toolkit.profile.clone(), toolkit.libdevice.clone()]].concat();
     if has_link {
         files.extend(folders.iter().flatten().map(|folder| format!("{folder}/libcudadevrt.a")));
-        files.push(format!("{}/lib64/libnvvm.so", parent(parent(&toolkit.libdevice))));
+        files.push(toolkit.optimizer());
         files.push(format!("{}/crt/link.stub", parent(&toolkit.profile)));
     }
     // The host code that nvcc generates includes these, and its depfile leaves them out.

@@ -2,7 +2,7 @@
 
 use kernelfan_engine::os::NULL_DEVICE;
 use kernelfan_engine::path::{is_absolute, parent};
-use kernelfan_engine::{Headers, Job, Key, SearchPath};
+use kernelfan_engine::{Headers, Job, Key, Probe, SearchPath};
 
 use super::hip_steps;
 use crate::Problem;
@@ -18,6 +18,9 @@ use crate::toolchain::{DeviceLinking, HostTarget, RouteOptions, RouteRequest, To
 const RUNTIME_HEADER: &str = "hip/hip_runtime.h";
 /// Clang puts it before every HIP source.
 const CLANG_HEADER: &str = "__clang_hip_runtime_wrapper.h";
+/// As `-isystem`, these would break the C++ library's `#include_next`.
+const SYSTEM_HEADERS: [&str; 2] = ["/usr/include", "/usr/local/include"];
+const ANY_DEVICE: [&str; 3] = ["--offload-device-only", "--offload-arch=gfx900", "-nogpulib"];
 
 pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
     let options = &*request.options;
@@ -25,9 +28,14 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
         reads_runtime_header(
             toolchains,
             clang,
-            &words![..any_device(clang, libraries), ..header_flags(toolchains, options)],
+            &words![
+                ..start(toolchains, options, clang, libraries),
+                ..ANY_DEVICE,
+                ..header_flags(toolchains, options)
+            ],
         )
     })?;
+    let start = start(toolchains, options, &rocm.clang.0, &rocm.libraries);
     let is_object = options.emit == Emit::Object;
     let is_linked = !is_object && (options.is_linked || options.device_linking().0 != DeviceLinking::None);
     let target = HostTarget::of(options)?;
@@ -45,7 +53,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     // Clang would hash the absolute path.
     let identity = Word::Derived(|names| format!("-cuid={}", names.identity()));
     let compile = words![
-        ..start(&rocm.clang.0, &rocm.libraries),
+        ..&start,
         ..&archs,
         rocm.version(),
         rocm.library_path(),
@@ -61,8 +69,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     ];
     let compile = if is_object { compile } else { toolchains.with_flush_control(&rocm, compile)? };
     let link = if is_linked { rocm.link_bitcode(request) } else { Vec::new() };
-    let dialect =
-        words![..any_device(&rocm.clang.0, &rocm.libraries), ..machine.iter(), ..front_end(options)];
+    let dialect = words![..start, ..ANY_DEVICE, ..machine.iter(), ..front_end(options)];
     let precompiled = if is_object || is_linked {
         None
     } else {
@@ -129,12 +136,19 @@ fn installation(libraries: &Libraries) -> Option<String> {
     rocm_prefix().map(|(prefix, _)| prefix).or(libraries.hip.clone())
 }
 
-fn start(clang: &Clang, libraries: &Libraries) -> Vec<Word> {
-    words![&clang.path, "-x", "hip", ..installation(libraries).map(|prefix| format!("--rocm-path={prefix}"))]
-}
-
-fn any_device(clang: &Clang, libraries: &Libraries) -> Vec<Word> {
-    words![..start(clang, libraries), "--offload-device-only", "--offload-arch=gfx900", "-nogpulib"]
+/// How every command starts. Clang would look for an installation's headers only after the system's, which may be older.
+fn start(toolchains: &Toolchains, options: &RouteOptions, clang: &Clang, libraries: &Libraries) -> Vec<Word> {
+    let (prefix, flagged) = (installation(libraries), header_flags(toolchains, options));
+    let named =
+        flags::values(&flagged, &["--hip-path"]).pop().or(flags::values(&flagged, &["--rocm-path"]).pop());
+    let headers = named.or(prefix.as_deref()).map(|prefix| format!("{prefix}/include")).filter(|folder| {
+        let has_runtime = |probe: &mut Probe| probe.is_file(&format!("{folder}/{RUNTIME_HEADER}"));
+        !flagged.iter().any(|flag| flag.starts_with("-I"))
+            && !SYSTEM_HEADERS.contains(&folder.as_str())
+            && *toolchains.probe(Key::new("has HIP").part(folder), has_runtime)
+    });
+    let headers = headers.into_iter().flat_map(|folder| ["-isystem".into(), folder]);
+    words![&clang.path, "-x", "hip", ..prefix.iter().map(|prefix| format!("--rocm-path={prefix}")), ..headers]
 }
 
 /// Those of the user's options that say where HIP's headers are.

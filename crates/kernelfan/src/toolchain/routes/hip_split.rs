@@ -49,7 +49,11 @@ impl Toolchains {
             PLAIN_FLAGS.contains(&flag.as_str())
                 || flag.len() > 2 && !passes_on && PLAIN_STARTS.iter().any(|start| flag.starts_with(start))
         };
-        if options.opt_level == '0' || !options.flags.iter().all(is_plain) || self.is_script(&clang.path) {
+        if options.opt_level == '0'
+            || !options.flags.iter().all(is_plain)
+            || !clang.compiles_in_stages()
+            || self.is_script(&clang.path)
+        {
             return None;
         }
         let plan = self.ask_driver(clang, command).ok().filter(|plan| !plan.is_configured)?;

@@ -89,6 +89,7 @@ impl Toolchains {
         if options.is_linked
             || options.opt_level == '0'
             || !are_known(&options.flags)
+            || !clang.compiles_in_stages()
             || self.is_script(&clang.path)
         {
             return None;

@@ -2,13 +2,13 @@
 
 use kernelfan_engine::os::library_folders;
 use kernelfan_engine::path::{file_name, parent};
-use kernelfan_engine::{Key, SearchPath};
+use kernelfan_engine::{Blob, Inputs, Job, Key, Probe, SCRATCH, SearchPath};
 use serde::{Deserialize, Serialize};
 
 use crate::model::ToolKind;
 use crate::toolchain::discover::flags::ExpandedFlags;
 use crate::toolchain::route::{Bindings, Route, Stage, Tracking, Word, in_scratch, words};
-use crate::toolchain::{RouteOptions, RouteRequest, Toolchain, Toolchains, WITHHELD};
+use crate::toolchain::{RouteOptions, RouteRequest, Toolchain, Toolchains, WITHHELD, classify};
 use crate::{Cause, Problem};
 
 const INSTALL: &str = "sudo apt-get install intel-opencl-icd (on later releases, intel-ocloc)";
@@ -31,6 +31,8 @@ pub(crate) struct Ocloc {
     version: String,
     pub(crate) devices: Vec<String>,
     loaded: Vec<String>,
+    /// It adds `.bin` to the name of its output, as releases do from 23.30 on.
+    adds_extension: bool,
 }
 
 pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
@@ -49,7 +51,11 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     let output = |name: fn(&Bindings) -> String| {
         words!["-out_dir", folder.clone(), "-output", Word::Derived(name), "-output_no_suffix"]
     };
-    let binary = words!["--format", "zebin", ..output(|names| file_name(names.output).into())];
+    let name: fn(&Bindings) -> String = match ocloc.adds_extension {
+        true => |names| file_name(names.output).strip_suffix(".bin").unwrap_or(names.output).into(),
+        false => |names| file_name(names.output).into(),
+    };
+    let binary = words!["--format", "zebin", ..output(name)];
     let source = words![..&start, "-file", Word::Source, "-options", Word::Joined(build_options(options))];
     let (compile, link) = if options.is_linked {
         let joined = in_scratch("joined.bc");
@@ -151,6 +157,22 @@ fn code_options(options: &RouteOptions) -> Vec<Word> {
 }
 
 impl Toolchains {
+    /// Older releases have no option that says their version, so this takes a trial.
+    fn adds_extension(&self, probe: &mut Probe, ocloc: &str, tools: Inputs, device: &str) -> bool {
+        let (source, binary) = (in_scratch("trial.cl"), in_scratch("trial.bin"));
+        let compile = [ocloc, "compile", "-device", device, "-file", &source, "--format", "zebin"];
+        let compile =
+            [&compile[..], &["-out_dir", SCRATCH, "-output", "trial", "-output_no_suffix"]].concat();
+        let commands = [compile, vec![ocloc, "validate", "-file", &binary]];
+        let commands = commands.map(|words| words.into_iter().map(Into::into).collect());
+        let trial = Job {
+            given: vec![("trial.cl".into(), Blob::new(b"kernel void k(global int *p) { *p = 0; }".into()))],
+            environment: self.environment.clone(),
+            ..Job::new("probe", commands.into(), tools, classify::answer)
+        };
+        probe.run(trial).succeeded()
+    }
+
     pub(crate) fn ocloc(&self, name: Option<&str>) -> Result<(Ocloc, Toolchain), Problem> {
         let found = || Some((self.pinned_or_on_path("ocloc")?, "it is the `ocloc` on PATH".into()));
         let (path, why) = self
@@ -191,7 +213,10 @@ impl Toolchains {
             let real = std::path::Path::new(compiler).canonicalize().unwrap_or_default();
             let version =
                 format!("(IGC {})", real.to_string_lossy().split_once(LOADED[0]).unwrap_or_default().1);
-            Ok(Ocloc { path: path.clone(), version, devices: devices.map(Into::into).collect(), loaded })
+            let devices: Vec<String> = devices.map(Into::into).collect();
+            let adds_extension =
+                devices.first().is_some_and(|device| self.adds_extension(probe, &path, own, device));
+            Ok(Ocloc { path: path.clone(), version, devices, loaded, adds_extension })
         });
         let ocloc = (*described).clone()?;
         let toolchain =
