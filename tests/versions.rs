@@ -23,10 +23,10 @@ fn project(file: &str, target: &str, is_linked: bool) -> Project {
     project
 }
 
-fn assert_builds(file: &str, target: &str, (variable, value): (&str, &Path), version: &str) {
+fn assert_builds(file: &str, target: &str, variables: &[(&str, &Path)], version: &str) {
     for is_linked in [false, true] {
         let mut project = project(file, target, is_linked);
-        project.set_variable(variable, value);
+        variables.iter().for_each(|(name, value)| project.set_variable(name, value));
         let run = project.built().says_times("warning", 0);
         let used = &run.units()[0]["toolchain"];
         assert!(used["version"].as_str().unwrap().starts_with(version), "{used}");
@@ -40,17 +40,18 @@ fn assert_builds(file: &str, target: &str, (variable, value): (&str, &Path), ver
 #[test]
 #[ignore = "needs `cargo xtask test --extended`"]
 fn the_oldest_and_newest_clang_build_opencl_and_hip() {
-    for file in ["k.cl", "k.hip"] {
-        assert_builds(file, "gfx906", ("KERNELFAN_CLANG", "/usr/bin/clang-15".as_ref()), "15.");
-    }
-    assert_builds("k.cl", "gfx1201", ("ROCM_PATH", &installed("clang-newest")), "23.");
+    let oldest = ("KERNELFAN_CLANG", "/usr/bin/clang-15".as_ref());
+    assert_builds("k.cl", "gfx906", &[oldest], "15.");
+    // It does not find Debian's HIP by itself.
+    assert_builds("k.hip", "gfx906", &[oldest, ("ROCM_PATH", "/usr".as_ref())], "15.");
+    assert_builds("k.cl", "gfx1201", &[("ROCM_PATH", &installed("clang-newest"))], "23.");
 }
 
 #[test]
 #[ignore = "needs `cargo xtask test --extended`"]
 fn each_cuda_builds_and_links() {
     for version in ["12.0", "12.8", "13.2"] {
-        assert_builds("k.cu", "sm_80", ("CUDA_PATH", &installed(&format!("cuda-{version}"))), version);
+        assert_builds("k.cu", "sm_80", &[("CUDA_PATH", &installed(&format!("cuda-{version}")))], version);
     }
 }
 
