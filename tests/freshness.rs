@@ -27,6 +27,7 @@ fn a_header_edit_is_seen_however_the_header_is_reached() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_repointed_link_to_a_header_or_a_folder_is_seen() {
     let project = including("#include \"v.h\"", "include = [\"inc\"]");
@@ -71,9 +72,7 @@ fn a_new_header_that_shadows_an_old_one_is_seen() {
             project.write(path, text);
         }
         project.assert_rebuilds(&format!("{shadow} appeared"), || project.write(shadow, TWO));
-        project.assert_rebuilds(&format!("{shadow} was removed"), || {
-            drop(project.shell(&format!("rm {shadow}")))
-        });
+        project.assert_rebuilds(&format!("{shadow} was removed"), || project.remove(shadow));
     }
 }
 
@@ -92,7 +91,7 @@ fn a_has_include_whose_answer_changes_is_seen() {
     ] {
         let project = including(&format!("{condition}\n{TWO}#else\n{ONE}#endif"), "include = [\".\"]");
         project.assert_rebuilds("extra.h appeared", || project.write("extra.h", ""));
-        project.assert_rebuilds("extra.h was removed", || drop(project.shell("rm extra.h")));
+        project.assert_rebuilds("extra.h was removed", || project.remove("extra.h"));
         project.built().compiles(0);
     }
 }
@@ -142,10 +141,13 @@ fn an_edit_of_equal_length_with_the_old_mtime_is_seen() {
     let project = including("#include \"v.h\"", "");
     project.write("v.h", ONE);
     project.assert_rebuilds("v.h changed", || {
-        drop(project.shell("cp -p v.h ../old; echo '#define VALUE 2' > v.h; touch -r ../old v.h"))
+        let before = project.path("v.h").metadata().unwrap().modified().unwrap();
+        project.write("v.h", TWO);
+        std::fs::File::options().write(true).open(project.path("v.h")).unwrap().set_modified(before).unwrap();
     });
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn an_edit_during_the_compile_is_never_stored_under_the_wrong_content() {
     let (edit, undo) = ("echo '#define VALUE 2' > inc/v.h", "echo '#define VALUE 1' > inc/v.h");
@@ -173,6 +175,9 @@ fn an_edit_during_the_compile_is_never_stored_under_the_wrong_content() {
 #[test]
 fn text_that_only_looks_like_a_comment_hides_no_directive() {
     for (target, line) in [("gfx900", "#warning see tune/*.h"), ("tgllp", "#if 0\ndon't /*\n#endif")] {
+        if target == "tgllp" && !cfg!(target_os = "linux") {
+            continue;
+        }
         let choice = format!(
             "{line}\n#if __has_include(\"v.h\")\n#include \"v.h\"\n#else\n#define VALUE 0\n#endif\n/* */"
         );
@@ -182,6 +187,7 @@ fn text_that_only_looks_like_a_comment_hides_no_directive() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_link_that_becomes_a_copy_is_seen_under_pragma_once() {
     let project = including("#define VALUE __COUNTER__\n#include \"a.h\"\n#include \"b.h\"", "");

@@ -1,5 +1,9 @@
 //! Drives the real `kernelfan` with real compilers. `cargo xtask test` installs them.
+//! The tests that also run on other systems are in `any_system.rs`.
 
+#![cfg(target_os = "linux")]
+
+#[allow(dead_code, reason = "the other test program uses the rest")]
 mod project;
 mod servers;
 mod tools;
@@ -20,7 +24,6 @@ mod failures;
 mod figures;
 mod finding_code;
 mod flag_inputs;
-mod freshness;
 mod gates;
 mod generating;
 mod host_compilers;

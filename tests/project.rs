@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -60,11 +59,16 @@ impl Project {
         fs::read_to_string(self.path(path)).unwrap()
     }
 
+    pub(crate) fn remove(&self, path: &str) {
+        fs::remove_file(self.path(path)).unwrap();
+    }
+
     pub(crate) fn edit(&self, path: &str, old: &str, new: &str) {
         assert!(self.read(path).contains(old), "{path} has no {old}");
         self.write(path, self.read(path).replace(old, new));
     }
 
+    #[cfg(unix)]
     pub(crate) fn link(&self, path: &str, target: &str) {
         let _ = fs::remove_file(self.path(path));
         std::os::unix::fs::symlink(target, self.path(path)).unwrap();
@@ -86,7 +90,7 @@ impl Project {
         // Written by a child, since a file that this process has open for writing cannot be run.
         fs::write(self.beside("compiler.text"), text).unwrap();
         self.shell("cp ../compiler.text ../compiler");
-        fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
+        kernelfan_engine::os::make_executable(&path).unwrap();
         self.set_variable("KERNELFAN_CLANG", path);
     }
 
@@ -106,7 +110,13 @@ impl Project {
     pub(crate) fn program(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.root).env_clear().stdin(Stdio::null());
-        command.env("PATH", format!("/usr/bin:/bin:{}", installed("cuda/bin").display()));
+        if cfg!(target_os = "linux") {
+            command.env("PATH", format!("/usr/bin:/bin:{}", installed("cuda/bin").display()));
+        } else {
+            let passed = ["SystemRoot", "ComSpec", "PATH", "KERNELFAN_CLANG", "HIP_DEVICE_LIB_PATH"];
+            command.envs(passed.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+            command.env("TMP", self.beside("tmp"));
+        }
         command.env("HOME", self.home.path()).env("TMPDIR", self.beside("tmp")).env("KERNELFAN", BINARY);
         command.env("KERNELFAN_CACHE_DIR", self.beside("cache")).envs(self.variables.iter().cloned());
         command
@@ -181,7 +191,10 @@ pub(crate) fn files_in(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     let files = entries.flatten().filter(|entry| entry.file_type().is_file());
     files
         .filter_map(|file| {
-            Some((file.path().strip_prefix(folder).ok()?.display().to_string(), fs::read(file.path()).ok()?))
+            Some((
+                kernelfan_engine::path::spell(file.path().strip_prefix(folder).ok()?),
+                fs::read(file.path()).ok()?,
+            ))
         })
         .collect()
 }
@@ -195,6 +208,7 @@ pub(crate) fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
+#[cfg(unix)]
 pub(crate) fn signal(child: &Child, signal: i32) {
     // SAFETY: the child is ours, and has not been waited for.
     assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);

@@ -26,6 +26,8 @@ fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
          archs='-gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80'
          nvcc $archs -fatbin -Xfatbin -compress-all n.cu; nvcc $archs -Xcompiler -fPIC -c n.cu
          hip='{HIP} -O3 --offload-arch=gfx900,gfx906 -fPIC -c a.hip'; $hip --offload-device-only -o a.hipfb; $hip
+         echo '__attribute__((global)) void k(int *v) {{ *v = 1; }}' > w.hip
+         {HIP} --target=x86_64-pc-windows-msvc -nogpuinc -nogpulib -fno-hip-new-launch-api --offload-arch=gfx906 -c w.hip -o w.obj; llvm-ar-19 rcs w.lib w.obj
          ar rcs both.a n.o a.o; g++ -shared -Wl,-z,muldefs n.o a.o -o both.so; echo 'int f;' | gcc -xc -c - -o plain.o"
     ));
     let both = &nvidia | &amd;
@@ -43,6 +45,9 @@ fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
         project.run(&["disasm", file, "-t", target]).exits(0).says("0x7f5a1717");
     }
     assert!(rows(&project, &["n.cubin", "a.hsaco"]).intersection(&both).count() == 2);
+    for windows in ["w.obj", "w.lib"] {
+        project.run(&["analyze", windows]).exits(0).says("gfx906");
+    }
     project.run(&["disasm", "a.hsaco", "--live"]).exits(0).says("no line tables");
     project.run(&["analyze", "plain.o"]).exits(2).says("holds no machine code");
     for file in ["n.cubin", "a.hsaco", "n.fatbin", "n.o", "a.hipfb", "both.a", "both.so", "all.tar.zst"] {

@@ -13,7 +13,7 @@ pub(crate) fn run() -> Result<()> {
     let todays = manifests.clone().target(TODAYS_GPUS).out_dir(repository().join("target/kernels-today"));
     let lacks_tools =
         |build: &Build| anyhow::Ok(build.explain()?.units().iter().any(|unit| unit.problem().is_some()));
-    if cfg!(target_os = "linux") && (lacks_tools(&todays)? || lacks_tools(&manifests)?) {
+    if lacks_tools(&todays)? || lacks_tools(&manifests)? {
         setup::for_building()?;
     }
     let reports = [todays.run()?, manifests.run()?];

@@ -6,10 +6,12 @@ mod dist;
 mod fuzz;
 mod gpu_test;
 mod liveness;
+mod other_systems;
 mod programs;
 mod servers;
 mod setup;
 mod soak;
+mod windows;
 
 use std::process::Command;
 
@@ -20,7 +22,7 @@ use programs::{cargo, repository, run};
 
 const SCRIPTS: &[&str] = &[
     ".ci/run",
-    "crates/kernelfan-engine/src/os/guardian.sh",
+    "crates/kernelfan-engine/src/os/unix/guardian.sh",
     "crates/kernelfan-remote/src/execute/worker.sh",
     "tests/released/write-json.sh",
 ];
@@ -52,7 +54,17 @@ enum Task {
     /// Hold the live registers of `disasm --live` against LLVM's own, on darktable's kernels
     Liveness,
     /// Make the release archive in target/dist
-    Dist,
+    Dist {
+        /// For Windows instead
+        #[arg(long)]
+        windows: bool,
+    },
+    /// Build for Windows, and run under Wine the tests that can run there
+    TestWindows {
+        /// For the test binaries, such as a part of a test's name
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Build kernels for this machine's NVIDIA GPU, run them, and compare with the CPU
     GpuTest(gpu_test::Options),
 }
@@ -93,7 +105,8 @@ fn main() -> Result<()> {
             setup::for_benchmarking()?;
             liveness::run()
         }
-        Task::Dist => dist::archive(),
+        Task::Dist { windows } => dist::archive(windows),
+        Task::TestWindows { arguments } => windows::test(&arguments),
         Task::GpuTest(options) => gpu_test::run(&options),
     }
 }
@@ -108,6 +121,7 @@ fn lint() -> Result<()> {
             .args(locked);
         run(clippy.args(["--", "-D", "warnings"]).env("CUDA_PATH", setup::tools("cuda")?))?;
     }
+    other_systems::lint()?;
     // rustfmt does not find files that are only included.
     let included = ["embed/interface.rs", "model/lookup.rs"]
         .map(|name| repository().join("crates/kernelfan/src").join(name));

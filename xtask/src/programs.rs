@@ -42,8 +42,13 @@ pub(crate) fn release_binary() -> Result<PathBuf> {
 
 /// The same for the program that `selection` names to Cargo.
 pub(crate) fn release_program(selection: &[&str]) -> Result<PathBuf> {
-    let build = ["build", "--release", "--locked", "--message-format=json-render-diagnostics"];
-    let messages = output(cargo().args(build).args(selection).stderr(std::process::Stdio::inherit()))?;
+    built_program(cargo().args(["build", "--locked"]).args(selection))
+}
+
+/// The same for the program that Cargo's command `build` makes.
+pub(crate) fn built_program(build: &mut Command) -> Result<PathBuf> {
+    build.args(["--release", "--message-format=json-render-diagnostics"]);
+    let messages = output(build.stderr(std::process::Stdio::inherit()))?;
     let executable = |line: &str| {
         Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into())
     };
@@ -60,4 +65,18 @@ pub(crate) fn child_processor_time() -> Duration {
     };
     let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
     duration(usage.ru_utime) + duration(usage.ru_stime)
+}
+
+/// Such as `1.91.0`.
+pub(crate) fn rust_version() -> Result<String> {
+    Ok(output(Command::new("rustc").arg("--version"))?
+        .split(' ')
+        .nth(1)
+        .context("rustc names no version")?
+        .into())
+}
+
+pub(crate) fn has_standard_library(target: &str) -> bool {
+    let folder = output(Command::new("rustc").args(["--print=target-libdir", "--target", target]));
+    folder.is_ok_and(|folder| Path::new(folder.trim()).is_dir())
 }

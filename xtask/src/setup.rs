@@ -1,7 +1,7 @@
 //! Installs what is missing, and says so first: Debian's packages for the system, the rest in one folder.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -136,11 +136,22 @@ pub(crate) fn for_benchmarking() -> Result<()> {
     })
 }
 
+/// What builds for Windows. `cargo xtask test-windows` installs the rest itself.
+pub(crate) fn for_windows() -> Result<()> {
+    let packages = ["gcc-mingw-w64-x86-64-win32", "wine", "wine64", "python3-pip", "zip"];
+    debian(&[CLANG_PACKAGES, &packages].concat())?.map_err(anyhow::Error::msg)?;
+    conda("rocm", &["--no-deps", DEVICE_LIBRARIES])
+}
+
 fn wheels(name: &str, packages: &[&str]) -> Result<()> {
-    install_once(name, packages, |folder, packages| {
-        let pip = ["-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:", "--target"];
-        output(Command::new("python3").args(pip).arg(folder).args(packages)).map(drop)
-    })
+    install_once(name, packages, |folder, packages| output(pip(folder).args(packages)).map(drop))
+}
+
+/// Installs the wheels that are named next, and nothing that they depend on, in `folder`.
+pub(crate) fn pip(folder: &Path) -> Command {
+    let mut pip = Command::new("python3");
+    pip.args(["-m", "pip", "install", "--quiet", "--no-deps", "--only-binary=:all:", "--target"]).arg(folder);
+    pip
 }
 
 /// Where a set of tools that is not Debian's goes. The tests look there too.
@@ -182,7 +193,7 @@ fn debian(packages: &[&str]) -> Result<Result<(), String>> {
     output(apt().args(["install", "--yes", "--no-install-recommends"]).args(missing)).map(|_| Ok(()))
 }
 
-fn conda(name: &str, packages: &[&str]) -> Result<()> {
+pub(crate) fn conda(name: &str, packages: &[&str]) -> Result<()> {
     install_once(name, packages, |folder, packages| {
         let mut create =
             match ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok()) {
@@ -209,7 +220,7 @@ fn rattler_create() -> Result<Command> {
 }
 
 /// A folder is complete once it names its packages, so an interrupted install starts afresh.
-fn install_once(
+pub(crate) fn install_once(
     name: &str,
     packages: &[&str],
     install: impl FnOnce(&PathBuf, &[&str]) -> Result<()>,

@@ -57,7 +57,7 @@ impl Cache {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
             // A read-only cache still serves hits.
-            let _ = file.set_modified(SystemTime::now());
+            let _ = crate::os::touch(&file, &path);
             Ok(bytes)
         });
         match read {

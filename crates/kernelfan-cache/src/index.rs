@@ -3,7 +3,7 @@
 //! If another process holds the table, it answers nothing, and nobody waits.
 
 use std::fs::{self, File};
-use std::io::{Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -48,13 +48,16 @@ impl CacheIndex {
         let add = || {
             fs::create_dir_all(&self.folder).ok()?;
             let mut file = File::options()
+                .read(true)
                 .write(true)
                 .create(true)
                 .truncate(false)
                 .open(self.folder.join(COUNTS))
                 .ok()?;
             file.try_lock().ok()?;
-            let both = self.counts_in_file().unwrap_or(0) + (u128::from(hits) << 64 | u128::from(misses));
+            // On Windows, only the handle that holds the lock may read.
+            let both = read_counts(&file).unwrap_or(0) + (u128::from(hits) << 64 | u128::from(misses));
+            file.rewind().ok()?;
             file.write_all(&seal(counts_key(), &both.to_le_bytes())).ok()?;
             let length = file.stream_position().ok()?;
             file.set_len(length).ok()
@@ -65,8 +68,7 @@ impl CacheIndex {
     }
 
     fn counts_in_file(&self) -> Option<u128> {
-        let sealed = fs::read(self.folder.join(COUNTS)).ok()?;
-        Some(u128::from_le_bytes(unseal(counts_key(), &sealed)?.try_into().ok()?))
+        read_counts(&File::open(self.folder.join(COUNTS)).ok()?)
     }
 
     /// Lets other processes have the index. The next use opens it again.
@@ -98,6 +100,12 @@ impl Drop for CacheIndex {
     fn drop(&mut self) {
         self.close();
     }
+}
+
+fn read_counts(mut file: &File) -> Option<u128> {
+    let mut sealed = Vec::new();
+    file.read_to_end(&mut sealed).ok()?;
+    Some(u128::from_le_bytes(unseal(counts_key(), &sealed)?.try_into().ok()?))
 }
 
 fn counts_key() -> Digest {

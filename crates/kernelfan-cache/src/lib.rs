@@ -7,6 +7,7 @@ mod digest;
 mod folder;
 mod index;
 mod launches;
+mod os;
 #[cfg_attr(not(feature = "index"), path = "no_table.rs")]
 mod table;
 mod temporary;
@@ -16,5 +17,6 @@ pub use address::{Address, seal, unseal};
 pub use digest::{Digest, Key};
 pub use folder::Cache;
 pub use index::CacheIndex;
+pub use os::rename;
 pub use temporary::Temporary;
 pub use upkeep::Tally;

@@ -40,7 +40,7 @@ impl Temporary {
 
     /// Renames it to `path`, where it stays.
     pub fn persist(self, path: &Path) -> io::Result<()> {
-        fs::rename(self.path(), path).map(|()| drop(self.keep()))
+        crate::rename(self.path(), path).map(|()| drop(self.keep()))
     }
 }
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use kernelfan::{Baseline, Language, Report};
 use kernelfan_engine::os;
+use kernelfan_engine::path::RealPath;
 use serde_json::Value;
 
 use crate::workflow_commands::inert_text;
@@ -59,7 +60,7 @@ impl Destination<'_> {
             let inputs = report.units().iter().flat_map(|unit| unit.inputs().into_keys());
             let (inputs, real): (std::collections::HashSet<_>, _) = (inputs.collect(), self.real_path());
             let is_this =
-                |input: &String| report.folder().join(input).canonicalize().is_ok_and(|input| input == real);
+                |input: &String| report.folder().join(input).real_path().is_ok_and(|input| input == real);
             ensure!(!inputs.iter().any(is_this), self.refusal("the build reads"));
         }
         Ok(())
@@ -83,7 +84,7 @@ impl Destination<'_> {
     }
 
     fn real_path(&self) -> PathBuf {
-        self.path.canonicalize().or_else(|_| std::path::absolute(self.path)).unwrap_or_default()
+        self.path.real_path().or_else(|_| std::path::absolute(self.path)).unwrap_or_default()
     }
 
     fn check(&self) -> Result<()> {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use kernelfan::Report;
+use kernelfan_engine::path::RealPath;
 
 use crate::findings::{self, Finding};
 use crate::table::{Format, Table, markdown_text};
@@ -58,10 +59,12 @@ fn place(root: &Path, finding: &Finding) -> String {
     let (file, numbers) = placed.unwrap_or((finding.units[0].source(), [None; 2]));
     let (path, workspace) = (
         root.join(file),
-        std::env::var_os("GITHUB_WORKSPACE").and_then(|folder| Path::new(&folder).canonicalize().ok()),
+        std::env::var_os("GITHUB_WORKSPACE").and_then(|folder| Path::new(&folder).real_path().ok()),
     );
-    let path = path.canonicalize().unwrap_or(path);
-    let path = path.strip_prefix(workspace.as_deref().unwrap_or(root)).unwrap_or(&path).to_string_lossy();
+    let path = path.real_path().unwrap_or(path);
+    let path = kernelfan_engine::path::spell(
+        path.strip_prefix(workspace.as_deref().unwrap_or(root)).unwrap_or(&path),
+    );
     let numbers: String = ["line", "col"]
         .iter()
         .zip(numbers.into_iter().flatten())

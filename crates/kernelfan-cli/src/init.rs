@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use kernelfan::{Language, Manifest, Sample, Target};
+use kernelfan_engine::path::RealPath;
 
 use crate::args::GlobalOptions;
 use crate::exit::ExitStatus;
@@ -30,7 +31,7 @@ pub(crate) fn run(
     }
     if pins {
         let units = options.base_build(Manifest::load(&manifest)?).explain()?;
-        let real = folder.canonicalize()?;
+        let real = folder.real_path()?;
         let (text, lacking) =
             pixi::manifest(&real.file_name().unwrap_or_default().to_string_lossy(), units.units())?;
         create(&pixi, &text)?;

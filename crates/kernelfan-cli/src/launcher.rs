@@ -30,7 +30,7 @@ const NOT_FOUND: u8 = 127;
 pub(crate) fn run(arguments: &[OsString]) -> Option<ExitCode> {
     let (program, rest) = arguments.split_first()?;
     let name = Path::new(program).file_name()?.to_string_lossy();
-    let is_compiler = name.split('-').any(|word| COMPILERS.contains(&word));
+    let is_compiler = os::program_name(&name).split('-').any(|word| COMPILERS.contains(&word));
     let is_path = *name != **program && os::is_executable(program);
     if program.to_string_lossy().starts_with('-') || !is_compiler && !is_path {
         return None;

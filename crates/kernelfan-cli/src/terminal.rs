@@ -115,11 +115,11 @@ pub(crate) fn shell_line(unit: &Unit) -> String {
     if unit.is_incremental() {
         return "# incremental, so no plain command gives these bytes".into();
     }
-    // shlex would also quote `=` and `,`, which are in most arguments and mean nothing there.
+    // `=` and `,` are in most arguments, and need no quotes there.
     let is_plain = |char: char| char.is_alphanumeric() || "_-+=:,./@%".contains(char);
     let quoted = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
         true => word.clone(),
-        false => shlex::try_quote(word).map_or_else(|_| word.clone(), Into::into),
+        false => kernelfan_engine::os::quoted(word).into(),
     };
     let lines: Vec<_> = unit
         .commands()

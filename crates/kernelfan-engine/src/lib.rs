@@ -36,7 +36,7 @@ pub use headers::{Headers, SearchPath};
 pub use input::{Change, Input, Inputs, PathState};
 pub use job::{Blob, Ending, Exit, Job, JobOrigin, Outcome, Placement, SCRATCH};
 pub use join::join_all;
-pub use kernelfan_cache::{Address, Cache, Digest, Key, Temporary, seal, unseal};
+pub use kernelfan_cache::{Address, Cache, Digest, Key, Temporary, rename, seal, unseal};
 pub use machine::{Machine, Stop};
 pub use os::Stamp;
 pub use path::{FilePath, Roots};

@@ -2,12 +2,11 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
 use crate::machine::offload;
-use crate::os::{self, COMPILER_TUNING, LOCATING_VARIABLES};
+use crate::os::{self, LOCATING_VARIABLES};
 use crate::transcript::Transcript;
 use crate::{Blob, Call, Exit, RunOutput, SCRATCH, path};
 
@@ -29,7 +28,7 @@ pub(crate) async fn execute(call: Call<'_>) -> Result<RunOutput, String> {
     // Without files to write this is one system call, and a compiler should not wait for a free thread.
     let folder =
         if call.job.given.is_empty() { prepare() } else { offload(prepare).await }.map_err(unwritable)?;
-    let scratch = folder.path().to_string_lossy().into_owned();
+    let scratch = path::spell(folder.path());
     let (mut log, mut peak_memory) = (Transcript::default(), 0);
     let all = run_all(call, &scratch, &mut log, &mut peak_memory);
     let exit = tokio::time::timeout(call.timeout, all).await.unwrap_or(Ok(Exit::TimedOut))?;
@@ -60,14 +59,15 @@ async fn run_all(
         call.job.working_folder.as_ref().map_or(call.root.into(), |name| Path::new(scratch).join(name));
     let mut commands = call.job.commands.iter().peekable();
     while let Some(words) = commands.peek() {
-        let mut command = Command::new(words[0].replace(SCRATCH, scratch));
-        command.args(words[1..].iter().map(|word| word.replace(SCRATCH, scratch))).current_dir(&folder);
-        command
-            .env_clear()
-            .envs(call.environment.iter().copied())
-            .envs([("TMPDIR", scratch), COMPILER_TUNING]);
-        command.envs(LOCATING_VARIABLES.iter().filter_map(|name| Some((name, env::var_os(name)?))));
         let unable = |error| format!("cannot run {}: {error}", words[0]);
+        let filled: Vec<_> = words.iter().map(|word| word.replace(SCRATCH, scratch)).collect();
+        let mut command = os::job_command(&filled, scratch).map_err(unable)?;
+        // The job's own variables do not replace those that were just set.
+        let set: Vec<_> = command.get_envs().map(|(name, _)| name.to_owned()).collect();
+        command.envs(call.environment.iter().copied().filter(|(name, _)| !set.iter().any(|own| own == name)));
+        command
+            .envs(LOCATING_VARIABLES.iter().filter_map(|name| Some((name, env::var_os(name)?))))
+            .current_dir(&folder);
         let append = |name| fs::File::options().create(true).append(true).open(format!("{scratch}/{name}"));
         let stdout = call.job.stdout.as_ref().map(append).transpose().map_err(unable)?;
         let (exit, peak) = match os::run(command, stdout, log).await {

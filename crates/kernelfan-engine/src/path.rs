@@ -2,14 +2,19 @@
 //!
 //! Jobs run in the project's folder, so a relative path is the project's and means the same in every checkout.
 //! An absolute path belongs to the toolchain in whose folder it lies, or else to the system.
+//! On Windows either slash is read, and only `/` is written, which all compilers take.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::ops::Deref;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use crate::os::{SYSTEM, System};
+
+const IS_WINDOWS: bool = matches!(SYSTEM, System::Windows);
 
 /// A path that is relative to the project's folder, or absolute.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -87,7 +92,7 @@ impl Roots {
     #[must_use]
     pub fn with(mut self, name: &'static str, folder: &str) -> Self {
         if is_absolute(folder) && !crate::os::SYSTEM_PREFIXES.contains(&folder) {
-            self.0.push((name, join(folder, "").into()));
+            self.0.push((name, join(&spell(folder), "").into()));
         }
         self
     }
@@ -103,14 +108,44 @@ impl Roots {
     }
 }
 
-/// A path of the system's, as this module and the compilers spell it.
+/// A path of the system's, as this module spells it.
 pub fn spell(path: impl AsRef<Path>) -> String {
-    path.as_ref().to_string_lossy().into()
+    let text = path.as_ref().to_string_lossy();
+    if IS_WINDOWS { spell_for_windows(&text) } else { text.into() }
 }
 
-/// Where `path` leads, without links.
-pub fn real_path(path: impl AsRef<Path>) -> std::io::Result<std::path::PathBuf> {
-    path.as_ref().canonicalize()
+/// Without the prefix `\\?\`, under which Windows takes neither `/` nor `..`. Rust adds it again for a long path.
+fn spell_for_windows(path: &str) -> String {
+    let path = path.replace('\\', "/").replacen("//?/UNC/", "//", 1);
+    let mut path = path.strip_prefix("//?/").unwrap_or(&path).to_owned();
+    if path.get(1..2) == Some(":") {
+        path[..1].make_ascii_uppercase();
+    }
+    path
+}
+
+/// All the ways in which a tool may write `path`, the longest first.
+pub fn spellings(path: &str) -> Vec<String> {
+    let slashes: &[_] = if IS_WINDOWS { &[r"\\", r"\", "/"] } else { &["/"] };
+    slashes.iter().map(|slash| path.replace('/', slash)).collect()
+}
+
+/// Equal for all paths that differ only in what the system ignores.
+pub fn folded(path: &str) -> Cow<'_, str> {
+    if IS_WINDOWS { spell(path).to_lowercase().into() } else { path.into() }
+}
+
+/// Takes the place of `canonicalize`, whose results on Windows no compiler takes.
+pub trait RealPath {
+    /// Where it leads, without links.
+    fn real_path(&self) -> std::io::Result<PathBuf>;
+}
+
+impl RealPath for Path {
+    fn real_path(&self) -> std::io::Result<PathBuf> {
+        let real = self.canonicalize()?;
+        Ok(if IS_WINDOWS { spell(real).into() } else { real })
+    }
 }
 
 /// Whether `path` means the same from every folder.
@@ -136,7 +171,8 @@ pub fn is_bare_name(path: &str) -> bool {
 
 /// The folder that `path` lies in, which is `.` for a bare name.
 pub fn parent(path: &str) -> &str {
-    path.rfind(std::path::is_separator).map_or(".", |slash| &path[..slash.max(1)])
+    let is_top = |slash: usize| slash == 0 || IS_WINDOWS && path[..slash].ends_with(':');
+    path.rfind(std::path::is_separator).map_or(".", |slash| &path[..slash + usize::from(is_top(slash))])
 }
 
 /// The last step of `path`.
@@ -152,11 +188,12 @@ pub fn steps(path: &str) -> impl Iterator<Item = &str> {
 /// `name` as seen from `folder`, without `.` steps and doubled slashes. `..` stays, since what it means depends on
 /// links. With an empty `name`, the result is the prefix of all paths in `folder`.
 pub fn join(folder: &str, name: &str) -> String {
-    let folder = if is_absolute(name) { "/" } else { folder };
+    let (folder, first) = if is_absolute(name) { ("", name) } else { (folder, folder) };
     let mut path = String::with_capacity(folder.len() + name.len() + 2);
-    if is_absolute(folder) {
-        path.push('/');
-    }
+    // On Windows, two slashes start the name of a server, and a drive is a step like any other.
+    let slashes =
+        first.chars().take(if IS_WINDOWS { 2 } else { 1 }).take_while(|char| std::path::is_separator(*char));
+    path.extend(slashes.map(|_| '/'));
     steps(folder).chain(steps(name)).for_each(|step| path.extend([step, "/"]));
     if !name.is_empty() {
         path.pop();
@@ -181,6 +218,20 @@ mod tests {
         ] {
             assert_eq!(roots.split(&path.into()), RootedPath { root, rest });
         }
+    }
+
+    #[test]
+    fn windows_paths_get_one_spelling() {
+        let spelled = [r"\\?\c:\a b\k.cl", r"\\?\UNC\host\share\k.cl", r"inc\..\é.h"].map(spell_for_windows);
+        assert_eq!(spelled, ["C:/a b/k.cl", "//host/share/k.cl", "inc/../é.h"]);
+    }
+
+    #[cfg(windows)]
+    #[test]
+    fn drives_and_servers_are_roots() {
+        let joined = [join(r"C:\a", r".\b.h"), join("a", r"D:\b.h"), join(r"\\host\share", "")];
+        assert_eq!(joined, ["C:/a/b.h", "D:/b.h", "//host/share/"]);
+        assert_eq!(["C:/a", r"C:\a\b"].map(parent), ["C:/", r"C:\a"]);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Keeps what a job prints, within a bound.
 
+use crate::os::{SYSTEM, System};
+
 pub(crate) const LOG_HEAD: usize = 512 << 10;
 const LOG_TAIL: usize = 32 << 10;
 /// Ends the line that stands for the middle of a long log.
@@ -26,6 +28,7 @@ impl Transcript {
         if self.dropped > 0 {
             self.kept.splice(LOG_HEAD..LOG_HEAD, format!("\n[{} {LEFT_OUT}\n", self.dropped).bytes());
         }
-        String::from_utf8_lossy(&self.kept).into_owned()
+        let text = String::from_utf8_lossy(&self.kept);
+        if SYSTEM == System::Windows { text.replace("\r\n", "\n") } else { text.into_owned() }
     }
 }

@@ -95,7 +95,14 @@ fn fail(what: &str, input: &[u8]) -> ! {
     panic!("{what} on the {} bytes in {}", input.len(), path.display())
 }
 
+/// Only on Linux is a parser's time limited.
+#[cfg(not(target_os = "linux"))]
+fn processor_time<T>(_: &std::thread::JoinHandle<T>) -> Duration {
+    Duration::ZERO
+}
+
 /// Zero once the thread has ended.
+#[cfg(target_os = "linux")]
 fn processor_time<T>(thread: &std::thread::JoinHandle<T>) -> Duration {
     use std::os::unix::thread::JoinHandleExt;
     let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });

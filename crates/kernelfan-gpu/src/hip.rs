@@ -8,7 +8,6 @@ use crate::image::Image;
 use crate::library::{self, Defer, Handle, functions};
 use crate::{Driver, Error, target};
 
-const NAMES: [&str; 4] = ["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"];
 const NO_DEVICE: c_int = 100;
 
 /// Several times the size of `hipDeviceProp_t` in any release.
@@ -29,7 +28,7 @@ functions! {
 }
 
 pub(crate) fn load(target: &str, image: &Image) -> Result<(), Error> {
-    let hip = Hip::find(Driver::Hip, library::open(Driver::Hip, &NAMES)?)?;
+    let hip = Hip::find(Driver::Hip, library::open(Driver::Hip)?)?;
     let device = hip.device(target).map_err(Failure::unavailable)?;
     let device = device.ok_or_else(|| Error::no_device(Driver::Hip, target))?;
 

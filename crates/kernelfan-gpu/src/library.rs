@@ -39,10 +39,23 @@ macro_rules! functions {
 }
 pub(crate) use functions;
 
-/// Opens the first of `names` that loads. It is never closed, since drivers leave threads and exit handlers.
-pub(crate) fn open(driver: Driver, names: &[&str]) -> Result<&'static Library, Error> {
+/// What `driver`'s library may be called on this system.
+fn names(driver: Driver) -> &'static [&'static str] {
+    match (driver, std::env::consts::OS) {
+        (Driver::Cuda, "windows") => &["nvcuda.dll"],
+        (Driver::Cuda, _) => &["libcuda.so.1"],
+        (Driver::OpenCl, "windows") => &["OpenCL.dll"],
+        (Driver::OpenCl, "macos") => &["/System/Library/Frameworks/OpenCL.framework/OpenCL"],
+        (Driver::OpenCl, _) => &["libOpenCL.so.1"],
+        (_, "windows") => &["amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"],
+        _ => &["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"],
+    }
+}
+
+/// Opens the first of the driver's libraries that loads. It is never closed, since drivers leave threads and exit handlers.
+pub(crate) fn open(driver: Driver) -> Result<&'static Library, Error> {
     let mut first_cause = None;
-    for &name in names {
+    for &name in names(driver) {
         // SAFETY: these are the vendors' libraries, whose initialisers ask nothing of the process.
         match unsafe { Library::new(name) } {
             Ok(library) => return Ok(Box::leak(Box::new(library))),

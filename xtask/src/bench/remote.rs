@@ -52,7 +52,7 @@ pub(super) fn run(bench: &Bench, project: &Project) -> Result<()> {
     let mut executed = build("grpc", buildbox.port);
     executed.env("KERNELFAN_REMOTE_EXECUTOR", buildbox.url("grpc")).env("KERNELFAN_REMOTE_UPLOAD", "true");
     let (taken, actions) = afresh(executed.arg("--remote-only"), "remote-runs")?;
-    let cost = format!("{} for each of {actions} actions", time(taken.cpu_seconds / actions));
+    let cost = format!("{} for each of {actions} compiles", time(taken.cpu_seconds / actions));
     bench.rows.fact("the client's CPU in a build through buildbox-casd (one run)", &cost);
     let (bare, mut sending) = (Server::bare_buildbox(&bench.tools)?, project.kernelfan("build"));
     sending.envs([("KERNELFAN_REMOTE_INSTANCE", "main"), ("KERNELFAN_REMOTE_SEND_TOOLCHAIN", "true")]);

@@ -183,13 +183,18 @@ fn leaves_folders_alone(kind: EventKind) -> bool {
     matches!(kind, EventKind::Modify(ModifyKind::Data(_)) | EventKind::Create(CreateKind::File))
 }
 
+/// An `#include` may spell a path in another letter case than an event does.
+fn key(path: &Path) -> String {
+    kernelfan_engine::path::folded(&path.to_string_lossy()).into_owned()
+}
+
 /// A footprint as file events name it: with every symbolic link followed.
 #[derive(Default)]
 struct WatchedPaths {
     /// Every entry on the way to one of its paths.
-    entries: HashSet<PathBuf>,
+    entries: HashSet<String>,
     /// Folders in which every entry counts.
-    listed: HashSet<PathBuf>,
+    listed: HashSet<String>,
     watched: BTreeSet<PathBuf>,
 }
 
@@ -207,7 +212,7 @@ impl WatchedPaths {
         for folder in footprint.folders() {
             if let Some(real) = paths.trace(PathBuf::new(), &folder, &mut 0).filter(|real| real.is_dir()) {
                 paths.watched.insert(real.clone());
-                paths.listed.insert(real);
+                paths.listed.insert(key(&real));
             }
         }
         paths
@@ -220,7 +225,7 @@ impl WatchedPaths {
                 std::path::Component::Normal(name) => {
                     let entry = at.join(name);
                     self.watched.insert(at.clone());
-                    self.entries.insert(entry.clone());
+                    self.entries.insert(key(&entry));
                     if !entry.symlink_metadata().ok()?.is_symlink() {
                         at = entry;
                     } else if *links < MOST_LINKS {
@@ -232,16 +237,19 @@ impl WatchedPaths {
                 }
                 std::path::Component::ParentDir => drop(at.pop()),
                 std::path::Component::CurDir => {}
-                root => at = root.as_os_str().into(),
+                root => at.push(root),
             }
         }
         Some(at)
     }
 
     fn are_affected_by(&self, event: &notify::Event) -> bool {
-        let is_listed = |path: &Path| path.parent().is_some_and(|folder| self.listed.contains(folder));
+        let is_listed = |path: &Path| path.parent().is_some_and(|folder| self.listed.contains(&key(folder)));
         let is_about_names = !matches!(event.kind, EventKind::Modify(ModifyKind::Data(_)));
         event.need_rescan()
-            || event.paths.iter().any(|path| self.entries.contains(path) || is_about_names && is_listed(path))
+            || event
+                .paths
+                .iter()
+                .any(|path| self.entries.contains(&key(path)) || is_about_names && is_listed(path))
     }
 }

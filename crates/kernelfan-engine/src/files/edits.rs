@@ -66,8 +66,7 @@ impl Files {
         let (mut paths, mut latest) = (vec![path], None);
         while let Some(path) = paths.pop() {
             for step in path.ancestors().take_while(|step| *step != self.root) {
-                let Ok(meta) = step.symlink_metadata() else { continue };
-                let stamp = Stamp::from(&meta);
+                let Ok((stamp, meta)) = Stamp::of_link(step) else { continue };
                 if !checked.insert(stamp) {
                     break;
                 }
@@ -97,7 +96,7 @@ impl Files {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use std::fs;
 

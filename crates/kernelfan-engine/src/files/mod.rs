@@ -260,7 +260,7 @@ impl Files {
     }
 
     fn stat(&self, path: &str) -> Observation {
-        let meta = self.root.join(path).metadata();
+        let meta = Stamp::with_metadata(&self.root.join(path));
         let presence = match &meta {
             Err(error)
                 if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename | InvalidInput) =>
@@ -268,17 +268,17 @@ impl Files {
                 PathState::Absent
             }
             Err(_) => PathState::Unreadable,
-            Ok(meta) if meta.is_dir() => PathState::Folder,
+            Ok((_, meta)) if meta.is_dir() => PathState::Folder,
             Ok(_) => PathState::Exists,
         };
         let meta = meta.ok();
         // Reading a pipe or a device might never end.
-        let is_special = meta.as_ref().is_some_and(|meta| !meta.is_dir() && !meta.is_file());
+        let is_special = meta.as_ref().is_some_and(|(_, meta)| !meta.is_dir() && !meta.is_file());
         let content = if is_special { OnceLock::from(None) } else { OnceLock::new() };
         Observation {
             path: path.into(),
             presence,
-            stamp: meta.as_ref().map(Stamp::from),
+            stamp: meta.map(|(stamp, _)| stamp),
             since: FileTime::now(),
             content,
         }

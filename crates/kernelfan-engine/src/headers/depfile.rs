@@ -2,7 +2,7 @@
 
 /// The prerequisites of all rules, with make's escapes undone.
 pub(crate) fn prerequisites(text: &str) -> Vec<String> {
-    let text = text.replace("\\\n", " ");
+    let text = text.replace("\r\n", "\n").replace("\\\n", " ");
     let mut paths = Vec::new();
     for (_, list) in text.lines().filter_map(|rule| rule.split_once(": ")) {
         let mut path = String::new();
@@ -26,5 +26,11 @@ mod tests {
     fn escapes_are_undone_and_phony_rules_ignored() {
         let text = "out : k.cl a\\ b/\\#1/$$x.h \\\n  c:d.h\n\nc:d.h:\nout: é.h\n";
         assert_eq!(super::prerequisites(text), ["k.cl", "a b/#1/$x.h", "c:d.h", "é.h"]);
+    }
+
+    #[test]
+    fn drives_backslashes_and_crlf_are_read() {
+        let text = "C:/t/out.obj: k.cl \\\r\n  C:\\Program\\ Files\\a.h .\\v.h\r\n";
+        assert_eq!(super::prerequisites(text), ["k.cl", r"C:\Program Files\a.h", r".\v.h"]);
     }
 }

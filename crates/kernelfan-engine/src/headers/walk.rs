@@ -10,6 +10,7 @@ use super::{Dependencies, Headers, Scans};
 use crate::files::{Files, Observation};
 use crate::input::{Inputs, PathState, Sameness};
 use crate::os::{FileIdentity, Stamp};
+use crate::path::RealPath;
 use crate::path::{is_absolute, join, parent};
 
 /// A computed `#include` may have named any file that was read, so each of those is looked for beside each file that
@@ -214,6 +215,10 @@ impl<'a> Walk<'a> {
         let mut step = parent(path);
         while is_absolute(step) && self.folder(step).presence == PathState::Absent {
             missing = Some(self.folder(step));
+            // On Windows, even the drive may be missing.
+            if parent(step) == step {
+                break;
+            }
             step = parent(step);
         }
         let seen = missing.unwrap_or_else(|| self.files.look_again(path));
@@ -245,7 +250,7 @@ impl<'a> Walk<'a> {
         let search = &self.headers.search;
         for folder in search.quoted.iter().chain(&search.angled).map(String::as_str).chain([&**includer]) {
             // GCC lists a system header under its real path.
-            let real = self.files.root().join(folder).canonicalize().unwrap_or_default();
+            let real = self.files.root().join(folder).real_path().unwrap_or_default();
             let real = real.to_str().filter(|_| is_absolute(folder) && real.has_root());
             for prefix in [folder].into_iter().chain(real).map(|folder| join(folder, "")) {
                 for text in read.iter().filter_map(|seen| seen.path.strip_prefix(&prefix)) {

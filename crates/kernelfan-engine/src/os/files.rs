@@ -1,49 +1,11 @@
-//! File modes, links, the null device, and the limit on open files.
+//! Writes a file that a user has named.
 
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use super::{Stamp, uninterrupted};
+use super::system::files::write_to_stream;
+use super::{create_new, is_open_stream, uninterrupted};
 use crate::Temporary;
-
-/// A path that reads as empty and forgets what is written to it.
-pub const NULL_DEVICE: &str = "/dev/null";
-
-/// Whether this is a file that may be run.
-pub fn is_executable(path: impl AsRef<Path>) -> bool {
-    path.as_ref().metadata().is_ok_and(|meta| meta.is_file() && meta.permissions().mode() & 0o111 != 0)
-}
-
-/// Makes a file that must not exist yet, with all the permissions that the user's umask allows.
-pub fn create_new(path: &Path, is_executable: bool) -> io::Result<File> {
-    File::options().write(true).create_new(true).mode(if is_executable { 0o777 } else { 0o666 }).open(path)
-}
-
-/// Lets everyone run the file at `path`.
-pub fn make_executable(path: &Path) -> io::Result<()> {
-    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755))
-}
-
-/// Whether `path` stands for a stream that the caller has opened for this process, as `/dev/stdout` does.
-pub fn is_open_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name))
-}
-
-/// A stream may lead to a log that has lines already, so it is never cut short.
-fn write_to_stream(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let stamps = |other: &str| Stamp::of(path).zip(Stamp::of(other.as_ref()));
-    let leads_to = |other| stamps(other).is_some_and(|(one, other)| one.is_same_file(other));
-    // Opened anew, these two would get a position of their own, and later lines would overwrite these bytes.
-    if leads_to("/dev/stdout") {
-        io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
-    } else if leads_to("/dev/stderr") {
-        io::stderr().write_all(bytes)
-    } else {
-        File::options().append(true).open(path)?.write_all(bytes)
-    }
-}
 
 /// Writes `path` whole or not at all, and makes its folder. A link, a device or a pipe is written to as it is.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -60,27 +22,4 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
         file.write_all(bytes)?;
         unfinished.persist(path)
     })
-}
-
-/// Makes `link` a symbolic link to the file `target`, which need not exist.
-pub fn symlink(target: &Path, link: &Path) -> io::Result<()> {
-    std::os::unix::fs::symlink(target, link)
-}
-
-/// How many files this process may have open. A low limit is first raised, as far as the user's hard limit allows.
-pub fn open_file_limit() -> usize {
-    const ENOUGH: libc::rlim_t = 1024;
-    let mut limit = libc::rlimit { rlim_cur: ENOUGH, rlim_max: ENOUGH };
-    // SAFETY: `limit` is valid for writing.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    let raised = libc::rlimit { rlim_cur: limit.rlim_max.min(ENOUGH), ..limit };
-    // SAFETY: `raised` is valid for reading.
-    let is_raised =
-        limit.rlim_cur < raised.rlim_cur && unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raised) } == 0;
-    usize::try_from(if is_raised { raised.rlim_cur } else { limit.rlim_cur }).unwrap_or(usize::MAX)
-}
-
-/// Whether an error tells of this machine's state, and says nothing about the file.
-pub(crate) fn is_shortage(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }

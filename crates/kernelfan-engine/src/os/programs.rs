@@ -1,37 +1,43 @@
-//! Where the system keeps programs and shared libraries, and the programs of its own that jobs rely on.
+//! The system's own programs that jobs rely on.
 
 use std::env;
 
-/// Prefixes that hold the system itself, and so are no toolchain's own folder.
-pub(crate) const SYSTEM_PREFIXES: [&str; 3] = ["/", "/usr", "/usr/local"];
-/// These only say where programs and libraries are. They are passed on to jobs, and the files that they lead to are
-/// in the key in their place.
-pub(crate) const LOCATING_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
-/// Has glibc's malloc ask for huge pages. Compilers then take fewer page faults, and write the same bytes.
-pub(crate) const COMPILER_TUNING: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
-/// Where the system's own programs are when `PATH` leaves them out.
-pub const FALLBACK_PROGRAM_FOLDERS: [&str; 2] = ["/usr/bin", "/bin"];
-/// Where pip puts packages, below an environment's folder.
-pub const PYTHON_PACKAGES: &str = "lib/python3*/site-packages";
-/// The file that changes when a shared library is installed or removed.
-pub const LIBRARY_INDEX: &str = "/etc/ld.so.cache";
+use super::{SYSTEM, System, program_name};
+use crate::path::{file_name, spell};
+
 /// A name for a process's working folder that is the same in every checkout.
 pub const WORKING_FOLDER_ALIAS: &str = "/proc/self/cwd";
 
+/// A signal, or on Windows an exception, that ends a process.
+pub struct Signal {
+    /// As an exit status gives it.
+    pub number: i32,
+    /// Such as `SIGKILL`.
+    pub name: &'static str,
+    /// The words in which a compiler's driver reports it for one of its children.
+    pub description: &'static str,
+    /// Whether a process brings it on itself, by a bug.
+    pub is_fault: bool,
+}
+
+pub(super) const fn signal(
+    number: i32,
+    name: &'static str,
+    description: &'static str,
+    is_fault: bool,
+) -> Signal {
+    Signal { number, name, description, is_fault }
+}
+
 /// The absolute folders on `PATH`.
 pub fn program_folders() -> Vec<String> {
-    folders_in(LOCATING_VARIABLES[0])
+    folders_in("PATH")
 }
 
-/// The absolute folders in which the loader looks for shared libraries before it asks the system.
-pub fn library_folders() -> Vec<String> {
-    folders_in(LOCATING_VARIABLES[1])
-}
-
-fn folders_in(variable: &str) -> Vec<String> {
+pub(super) fn folders_in(variable: &str) -> Vec<String> {
     let value = env::var_os(variable).unwrap_or_default();
     let folders = env::split_paths(&value).filter(|folder| folder.is_absolute());
-    folders.filter_map(|folder| folder.components().as_path().to_str().map(Into::into)).collect()
+    folders.filter_map(|folder| folder.components().as_path().to_str().map(spell)).collect()
 }
 
 /// A call of one of the system's programs. The caller finds `program`, and adds the last arguments.
@@ -48,14 +54,16 @@ impl SystemCommand {
         Self { program: "sed", arguments: vec!["-i".into(), script.into()] }
     }
 
-    /// Runs the command that follows so that it takes [`WORKING_FOLDER_ALIAS`] for its folder's name.
-    pub fn hide_working_folder() -> Self {
-        Self { program: "env", arguments: vec![format!("PWD={WORKING_FOLDER_ALIAS}")] }
+    /// Runs the command that follows so that it takes [`WORKING_FOLDER_ALIAS`] for its folder's name. Only Linux can.
+    pub fn hide_working_folder() -> Option<Self> {
+        let arguments = vec![format!("PWD={WORKING_FOLDER_ALIAS}")];
+        (SYSTEM == System::Linux).then_some(Self { program: "env", arguments })
     }
 
-    /// Prints the shared libraries of the program that is named next, for [`listed_libraries`].
-    pub fn list_libraries() -> Self {
-        Self { program: "ldd", arguments: Vec::new() }
+    /// Prints the shared libraries of the program that is named next, for [`listed_libraries`]. A system without
+    /// such a program has [`imported_libraries`](super::imported_libraries).
+    pub fn list_libraries() -> Option<Self> {
+        (SYSTEM == System::Linux).then_some(Self { program: "ldd", arguments: Vec::new() })
     }
 }
 
@@ -65,20 +73,13 @@ pub fn listed_libraries(output: &str) -> impl Iterator<Item = (&str, Option<&str
     lines.map(|(name, rest)| (name, rest.rsplit_once(" (").map(|(path, _)| path)))
 }
 
-/// The program and arguments that have the system's shell run `line`, and stop at the first command that fails.
-pub fn shell_words(line: &str) -> [&str; 3] {
-    ["sh", "-ec", line]
-}
-
 /// The line that these words have a shell run, if they do.
 pub fn shell_line(words: &[String]) -> Option<&str> {
     let [shell, options, line] = words else { return None };
-    (shell.ends_with("sh") && options.starts_with('-') && options.ends_with('c')).then_some(line)
+    let is_posix = program_name(shell).ends_with("sh") && options.starts_with('-') && options.ends_with('c');
+    (is_posix || is_cmd(shell) && options.eq_ignore_ascii_case("/c")).then_some(line)
 }
 
-/// A command that has the system's shell run `line`.
-pub fn shell_command(line: &str) -> std::process::Command {
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", line]);
-    shell
+pub(super) fn is_cmd(program: &str) -> bool {
+    program_name(file_name(program)).eq_ignore_ascii_case("cmd")
 }

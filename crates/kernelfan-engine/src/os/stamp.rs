@@ -1,16 +1,15 @@
 //! What `stat` says of a file, and the clock that file times come from. `files/edits.rs` says how they are used.
 
-use std::ffi::CString;
 use std::fs::{File, Metadata};
-use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::MetadataExt;
+use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-const SECOND: i64 = 1_000_000_000;
+use super::system::stamp as system;
+
+pub(super) const SECOND: i64 = 1_000_000_000;
 /// FAT keeps times to two seconds; other file systems without fractions, to one.
 const COARSEST_GRAIN: i64 = 2 * SECOND;
 
@@ -25,34 +24,32 @@ pub(crate) struct FileIdentity {
 /// clock's tick in which the file was written. That rests on the ctime, which unlike the mtime no user can set back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
-    device: u64,
-    inode: u64,
-    size: u64,
-    modified: i64,
-    changed: i64,
+    pub(super) device: u64,
+    pub(super) inode: u64,
+    pub(super) size: u64,
+    pub(super) modified: i64,
+    pub(super) changed: i64,
 }
 
 impl Stamp {
     /// The stamp of what `path` leads to.
     pub fn of(path: &Path) -> Option<Self> {
-        path.metadata().ok().map(|meta| Self::from(&meta))
+        Self::with_metadata(path).ok().map(|(stamp, _)| stamp)
     }
 
-    /// As `of`, for a path below an open folder. That is quicker, as the kernel need not walk to the folder again.
-    #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between platforms")]
-    pub fn within(folder: &File, path: &str) -> Option<Self> {
-        let (path, mut stat) = (CString::new(path).ok()?, MaybeUninit::uninit());
-        // SAFETY: the descriptor is open, the path ends in NUL, and `stat` is valid for writing.
-        let is_found = unsafe { libc::fstatat(folder.as_raw_fd(), path.as_ptr(), stat.as_mut_ptr(), 0) } == 0;
-        // SAFETY: a call that succeeds has filled it.
-        let stat = is_found.then(|| unsafe { stat.assume_init() })?;
-        Some(Self {
-            device: stat.st_dev as u64,
-            inode: stat.st_ino as u64,
-            size: stat.st_size as u64,
-            modified: nanoseconds(stat.st_mtime as i64, stat.st_mtime_nsec as i64),
-            changed: nanoseconds(stat.st_ctime as i64, stat.st_ctime_nsec as i64),
-        })
+    /// The same with what else the system says of the file.
+    pub fn with_metadata(path: &Path) -> io::Result<(Self, Metadata)> {
+        system::at(path, true)
+    }
+
+    /// The same for a link itself.
+    pub fn of_link(path: &Path) -> io::Result<(Self, Metadata)> {
+        system::at(path, false)
+    }
+
+    /// The stamp of an open file.
+    pub fn of_file(file: &File) -> io::Result<Self> {
+        system::of_file(file)
     }
 
     /// Whether both are of one file, whatever was done to it in between.
@@ -60,7 +57,8 @@ impl Stamp {
         self.identity() == other.identity()
     }
 
-    pub(crate) fn size(self) -> u64 {
+    /// In bytes.
+    pub fn size(self) -> u64 {
         self.size
     }
 
@@ -88,22 +86,6 @@ impl Stamp {
     }
 }
 
-impl From<&Metadata> for Stamp {
-    fn from(meta: &Metadata) -> Self {
-        Self {
-            device: meta.dev(),
-            inode: meta.ino(),
-            size: meta.len(),
-            modified: nanoseconds(meta.mtime(), meta.mtime_nsec()),
-            changed: nanoseconds(meta.ctime(), meta.ctime_nsec()),
-        }
-    }
-}
-
-fn nanoseconds(seconds: i64, fraction: i64) -> i64 {
-    seconds.saturating_mul(SECOND).saturating_add(fraction)
-}
-
 /// A moment on the clock that stamps files, which lags the wall clock by up to one tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct FileTime(i64);
@@ -111,14 +93,7 @@ pub(crate) struct FileTime(i64);
 impl FileTime {
     /// No later edit is stamped before this.
     pub(crate) fn now() -> Self {
-        #[cfg(target_os = "linux")]
-        const CLOCK: libc::clockid_t = libc::CLOCK_REALTIME_COARSE;
-        #[cfg(not(target_os = "linux"))]
-        const CLOCK: libc::clockid_t = libc::CLOCK_REALTIME;
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is valid for writing, and the clock exists.
-        unsafe { libc::clock_gettime(CLOCK, &mut time) };
-        Self(time.tv_sec * SECOND + time.tv_nsec)
+        Self(system::file_clock())
     }
 
     /// Every earlier edit is stamped before this.
@@ -172,8 +147,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = |name| folder.path().join(name);
         ["a", "copy"].into_iter().for_each(|name| std::fs::write(path(name), "text").unwrap());
-        crate::os::symlink(&path("a"), &path("link")).unwrap();
-        assert_eq!(Stamp::within(&File::open(&folder).unwrap(), "a"), Stamp::of(&path("a")));
+        std::fs::hard_link(path("a"), path("link")).unwrap();
+        assert_eq!(crate::os::OpenFolder::new(folder.path()).unwrap().stamp("a"), Stamp::of(&path("a")));
+        assert_eq!(Stamp::of_file(&File::open(path("a")).unwrap()).ok(), Stamp::of(&path("a")));
         let [a, link, copy] = ["a", "link", "copy"].map(|name| Stamp::of(&path(name)).unwrap().identity());
         assert!(a == link && a != copy);
     }

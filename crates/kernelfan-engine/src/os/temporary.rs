@@ -52,6 +52,5 @@ pub fn exit_at_once(status: u8) -> ! {
     for folder in folders.iter() {
         (0..ATTEMPTS).find(|_| fs::remove_dir_all(folder).is_ok());
     }
-    // SAFETY: it takes no pointer. Unlike `exit`, it frees nothing that other threads still use.
-    unsafe { libc::_exit(status.into()) }
+    super::system::process::exit(status)
 }

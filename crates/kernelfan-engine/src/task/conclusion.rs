@@ -20,13 +20,16 @@ impl Attempt {
 
 pub(super) fn of(engine: &Engine, job: &Job, mut output: RunOutput, start: FileTime) -> Attempt {
     let files = &engine.files;
-    let root = files.root().to_string_lossy();
+    let root = path::spell(files.root());
+    let replace = |text: &str, path: &str, new: &str| {
+        path::spellings(path).iter().fold(text.to_owned(), |text, spelled| text.replace(spelled, new))
+    };
     if let Some(folder) = &job.working_folder {
-        output.log = output.log.replace(&format!("{}/{folder}", output.scratch), "");
+        output.log = replace(&output.log, &format!("{}/{folder}", output.scratch), "");
     }
-    let log = match output.log.replace(&path::join(&output.scratch, ""), "") {
-        _ if job.keeps_paths => output.log.replace(&output.scratch, SCRATCH),
-        log if files.root().parent().is_some() => log.replace(&path::join(&root, ""), ""),
+    let log = match replace(&output.log, &path::join(&output.scratch, ""), "") {
+        _ if job.keeps_paths => replace(&output.log, &output.scratch, SCRATCH),
+        log if files.root().parent().is_some() => replace(&log, &path::join(&root, ""), ""),
         log => log,
     };
     let lists = output.results.split_off(job.outputs.len());
@@ -42,7 +45,8 @@ pub(super) fn of(engine: &Engine, job: &Job, mut output: RunOutput, start: FileT
 
     let (read, has_vanished) = read_by(engine, job, &lists, &output.scratch, start);
     let mut inputs = read.inputs(files, &job.roots);
-    let has_root = |bytes: &[u8]| job.roots.finds_project(&root, bytes);
+    let has_root =
+        |bytes: &[u8]| path::spellings(&root).iter().any(|root| job.roots.finds_project(root, bytes));
     if job.embeds_root
         || job.keeps_paths && has_root(log.as_bytes())
         || outputs.iter().any(|blob| has_root(blob.bytes()))
@@ -71,7 +75,8 @@ fn read_by(
 ) -> (Dependencies, bool) {
     let Engine { files, machine, .. } = engine;
     let paths = |list: &Option<Vec<u8>>| {
-        let mut paths = depfile::prerequisites(&String::from_utf8_lossy(list.as_ref()?));
+        let listed = depfile::prerequisites(&String::from_utf8_lossy(list.as_ref()?));
+        let mut paths: Vec<_> = listed.iter().map(path::spell).collect();
         paths.retain(|path| !path.starts_with(scratch) && path != NULL_DEVICE);
         Some(paths)
     };

@@ -81,7 +81,7 @@ struct Cuda {
 
 impl Cuda {
     fn open() -> Result<Self, Error> {
-        let library = library::open(Driver::Cuda, &["libcuda.so.1"])?;
+        let library = library::open(Driver::Cuda)?;
         Ok(Self { library, api: Api::find(Driver::Cuda, library)? })
     }
 

@@ -65,7 +65,7 @@ pub(crate) struct DeviceId {
 
 impl OpenCl {
     pub(super) fn open() -> Result<Self, Error> {
-        let library = library::open(Driver::OpenCl, &["libOpenCL.so.1"])?;
+        let library = library::open(Driver::OpenCl)?;
         Ok(Self { library, api: Api::find(Driver::OpenCl, library)? })
     }
 

@@ -10,7 +10,7 @@ mod tree;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Job, Refusal, RunOutput, debug_log};
+use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Job, Refusal, RunOutput, debug_log, os};
 use memchr::memmem;
 
 use self::action::{ActionContext, OwnedCall, PreparedAction, WORK};
@@ -58,6 +58,11 @@ impl RemoteExecutor {
     }
 
     async fn run(&self, call: Call<'_>) -> Result<RunOutput, Refusal> {
+        if os::SYSTEM != os::System::Linux {
+            return Err(Refusal::All(
+                "workers run this machine's own toolchain, so it must run Linux as they do".into(),
+            ));
+        }
         if call.job.embeds_root {
             return Err(Refusal::Job("the job's outputs would hold the worker's path".into()));
         }

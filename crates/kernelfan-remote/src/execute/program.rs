@@ -39,7 +39,7 @@ impl Program {
             name.fill(0);
             name.split_last_mut()?.1.get_mut(..LOADER_LINK.len())?.copy_from_slice(LOADER_LINK.as_bytes());
             let listed =
-                Command::new(SystemCommand::list_libraries().program).arg(path).output().ok()?.stdout;
+                Command::new(SystemCommand::list_libraries()?.program).arg(path).output().ok()?.stdout;
             libraries = listed_libraries(&String::from_utf8_lossy(&listed))
                 .map(|(name, path)| Some((name.into(), path?.into())))
                 .collect::<Option<_>>()?;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{
     Digest, Ending, Engine, Entry, Inputs, JobOrigin, Key, KnownFacts, Machine, Outcome, Stamp, Usage, path,
 };
@@ -88,11 +89,11 @@ pub(super) fn bundle(build: &Build, machine: Arc<Machine>, outputs: &[PathBuf]) 
     };
     let engine =
         Arc::new(Engine::new(machine, checked.folders.root.clone(), build.cache()?, KnownFacts::default()));
-    let read = |path: &PathBuf| Ok((path.canonicalize()?, Digest::of_reader(std::fs::File::open(path)?)?));
+    let read = |path: &PathBuf| Ok((path.real_path()?, Digest::of_reader(std::fs::File::open(path)?)?));
     let digests = outputs.iter().map(|path| read(path).map_err(|error| Error::io("read", path, &error)));
     let digests = digests.collect::<Result<FxHashMap<_, _>>>()?;
     let member_state = |member: &PlannedUnit| match digests
-        .get(&checked.out_dir().join(&*member.file).canonicalize().unwrap_or_default())
+        .get(&checked.out_dir().join(&*member.file).real_path().unwrap_or_default())
     {
         Some(digest) => MemberState::Built(*digest),
         None if member.settings.is_optional => MemberState::Omitted,

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use kernelfan_engine::{Digest, Engine, Entry, Inputs, Machine, Stamp};
+use kernelfan_engine::os::OpenFolder;
+use kernelfan_engine::{Digest, Engine, Entry, Inputs, Machine};
 use rayon::prelude::*;
 
 use super::budgets;
@@ -119,7 +120,7 @@ impl BuildState {
     /// One for each compile.
     pub(super) fn freshness(&self, build: &Build) -> Vec<Freshness> {
         let out_dir = self.folders.root.join(&self.folders.out_dir);
-        let handle = File::open(&out_dir).ok();
+        let handle = OpenFolder::new(&out_dir);
         let freshness_of = |group| match build.forcing_flag() {
             Some(flag) => Freshness::Outdated(Reason::Asked(flag)),
             None => self.freshness_of(group, &out_dir, handle.as_ref()),
@@ -131,7 +132,7 @@ impl BuildState {
         }
     }
 
-    fn freshness_of(&self, group: &UnitGroup, out_dir: &Path, handle: Option<&File>) -> Freshness {
+    fn freshness_of(&self, group: &UnitGroup, out_dir: &Path, handle: Option<&OpenFolder>) -> Freshness {
         let (mut first_entry, mut first_digest, mut is_touched) = (None, None, false);
         for file in group.units.iter().map(|&unit| &*self.units[unit].planned.file) {
             let Some((entry, stamp)) = self.last_build.of(file) else {
@@ -153,7 +154,7 @@ impl BuildState {
             let has_same_bytes = |path: PathBuf| {
                 path.is_file() && File::open(path).and_then(Digest::of_reader).is_ok_and(|now| now == digest)
             };
-            match handle.and_then(|folder| Stamp::within(folder, file)) {
+            match handle.and_then(|folder| folder.stamp(file)) {
                 None => return Freshness::Outdated(Reason::OutputMissing),
                 // The outputs of one compile must be equal. They are not if two runs of an irreproducible compiler wrote them.
                 _ if *first_digest.get_or_insert(digest) != digest => {

@@ -35,6 +35,7 @@ pub use cache_upkeep::{CacheCheck, CachePruning, CacheStats, LauncherStats};
 pub(crate) use cache_upkeep::{LAUNCH_HIT, LAUNCH_MISS};
 pub use device_code::has_device_code;
 pub use footprint::Footprint;
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{Cache, Engine, KnownFacts, Machine, Stop};
 use out_dir::OutDir;
 pub use session::{Event, Interrupt, Session};
@@ -248,7 +249,7 @@ impl Build {
     pub fn cache_location(&self) -> Result<(PathBuf, u64)> {
         self.manifest.variables.check_in(self.manifest.cache_dir.as_deref())?;
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let users = || variable("XDG_CACHE_HOME").or_else(|| Some(std::env::home_dir()?.join(".cache")));
+        let users = || variable("XDG_CACHE_HOME").or_else(kernelfan_engine::os::user_cache_folder);
         let folder = (self.cache_dir.clone().or_else(|| variable("KERNELFAN_CACHE_DIR")))
             .or_else(|| Some(self.manifest.folder.join(self.manifest.cache_dir.as_ref()?)))
             .or_else(|| Some(users()?.join("kernelfan")))
@@ -277,7 +278,7 @@ impl Build {
             selection.settings.define(name, Some(text.into()));
         }
         for folder in &self.include {
-            selection.settings.include.push(resolved(folder)?.to_string_lossy().into());
+            selection.settings.include.push(kernelfan_engine::path::spell(resolved(folder)?));
         }
         Ok(selection)
     }
@@ -298,7 +299,7 @@ impl Build {
     pub(crate) fn folders(&self) -> Result<Folders> {
         self.manifest.variables.check_in(self.manifest.out_dir.as_deref())?;
         let folder = Path::new(".").join(&self.manifest.folder);
-        let root = folder.canonicalize().map_err(|error| Error::io("open", &folder, &error))?;
+        let root = folder.real_path().map_err(|error| Error::io("open", &folder, &error))?;
         let out_dir = match &self.out_dir {
             Some(folder) => resolved(folder)?,
             None => self.manifest.out_dir.as_deref().unwrap_or(DEFAULT_OUT_DIR).into(),

@@ -108,13 +108,13 @@ impl OutDir {
         let unusable = |error| Error::io(action, &folder, &error);
         let path = folder.join(state_folder).join(LOCK);
         let lock = loop {
-            let open = || File::options().create(true).append(true).open(&path);
+            let open = || File::options().create(true).truncate(false).write(true).open(&path);
             let lock = open()
                 .or_else(|_| fs::create_dir_all(folder.join(state_folder)).and_then(|()| open()))
                 .map_err(unusable)?;
             match lock.try_lock() {
                 // `clean` may have removed the file between our opening and locking it.
-                Ok(()) if Stamp::of(&path) != lock.metadata().ok().map(|meta| Stamp::from(&meta)) => {}
+                Ok(()) if Stamp::of(&path) != Stamp::of_file(&lock).ok() => {}
                 Ok(()) => break Some(lock),
                 Err(TryLockError::WouldBlock) if keep_waiting() => std::thread::sleep(LOCK_POLL),
                 Err(TryLockError::WouldBlock) => return Ok(None),
@@ -162,8 +162,8 @@ impl OutDir {
     /// Fails if an output must not replace what is at `file`.
     pub(super) fn check_replaceable(&mut self, file: &str) -> io::Result<()> {
         let path = self.folder.join(file);
-        let Ok(meta) = path.symlink_metadata() else { return Ok(()) };
-        let mistake = if self.sources.contains(&Stamp::from(&meta)) {
+        let Ok((stamp, meta)) = Stamp::of_link(&path) else { return Ok(()) };
+        let mistake = if self.sources.contains(&stamp) {
             "it is a source of this build"
         } else if meta.is_dir() {
             "it is a folder"
@@ -181,8 +181,8 @@ impl OutDir {
 
     /// The stamp of `file` if it has this digest. Both come from one open file, which no other build can swap.
     pub(super) fn stamp_if_holds(&self, file: &str, digest: Digest) -> Option<Stamp> {
-        let (mut file, meta) = open_plain(&self.folder.join(file))?;
-        (Digest::of_reader(&mut file).ok()? == digest).then(|| Stamp::from(&meta))
+        let (mut file, stamp) = open_plain(&self.folder.join(file))?;
+        (Digest::of_reader(&mut file).ok()? == digest).then_some(stamp)
     }
 
     /// Makes `file` hold `blob`, and leaves it untouched if it does.
@@ -193,13 +193,13 @@ impl OutDir {
         is_executable: bool,
     ) -> io::Result<Option<Stamp>> {
         let path = self.folder.join(file);
-        let same = open_plain(&path).and_then(|(mut file, meta)| {
+        let same = open_plain(&path).and_then(|(mut file, stamp)| {
             let mut bytes = Vec::new();
-            let is_same = meta.len() == blob.bytes().len() as u64
+            let is_same = stamp.size() == blob.bytes().len() as u64
                 && (!is_executable || os::is_executable(&path))
                 && file.read_to_end(&mut bytes).is_ok()
                 && bytes == blob.bytes();
-            is_same.then(|| Stamp::from(&meta))
+            is_same.then_some(stamp)
         });
         if same.is_none() {
             self.check_replaceable(file)?;
@@ -390,7 +390,7 @@ impl OutDir {
         drop(file);
         let written = File::open(unfinished.path())?;
         unfinished.persist(path)?;
-        Ok(Stamp::from(&written.metadata()?))
+        Stamp::of_file(&written)
     }
 
     fn state(&self, name: &str) -> PathBuf {
@@ -399,10 +399,10 @@ impl OutDir {
 }
 
 /// Opens only a regular file, since opening a pipe would wait for a writer.
-fn open_plain(path: &Path) -> Option<(File, fs::Metadata)> {
+fn open_plain(path: &Path) -> Option<(File, Stamp)> {
     let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    let meta = file.metadata().ok()?;
-    Some((file, meta))
+    let stamp = Stamp::of_file(&file).ok()?;
+    Some((file, stamp))
 }
 
 fn add_line(ledger: &mut BTreeMap<String, LedgerEntry>, line: &str) {

@@ -5,6 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{Key, path};
 
 use crate::Manifest;
@@ -31,7 +32,7 @@ impl Owner {
         let short = |key: Key| key.finish().to_string()[..8].to_owned();
         let spelling =
             if path::is_absolute(out_dir) { from_root(out_dir.as_ref(), root) } else { out_dir.clone() };
-        let out_dir = root.join(out_dir).canonicalize()?;
+        let out_dir = root.join(out_dir).real_path()?;
         let shared = out_dir.iter().zip(root).take_while(|(one, other)| one == other).count();
         let way: PathBuf =
             out_dir.iter().skip(shared).map(|_| "..".as_ref()).chain(root.iter().skip(shared)).collect();
@@ -54,6 +55,6 @@ impl Owner {
     pub(super) fn is_neighbour(&self, name: &str) -> bool {
         let Some((_, way)) = name.split_once(':').filter(|_| name != self.name) else { return false };
         let way = ESCAPES.iter().rfold(way.to_owned(), |way, (plain, escape)| way.replace(escape, plain));
-        self.out_dir.join(Path::new(&way)).canonicalize().is_ok_and(|folder| folder != self.root)
+        self.out_dir.join(Path::new(&way)).real_path().is_ok_and(|folder| folder != self.root)
     }
 }

@@ -3,6 +3,7 @@
 
 use std::sync::OnceLock;
 
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::is_absolute;
 use kernelfan_engine::{Blob, Ending, Job, JobOrigin, Key, LEFT_OUT, Outcome, Placement, Task};
 use tokio::sync::SetOnce;
@@ -35,7 +36,7 @@ impl Compile {
         if call.hashes_path() {
             let path = root.join(&call.source);
             key = key.list(
-                [path.canonicalize().unwrap_or_default(), path]
+                [path.real_path().unwrap_or_default(), path]
                     .map(|path| path.into_os_string().into_encoded_bytes()),
             );
         }

@@ -46,11 +46,11 @@ impl Compile {
         route.roots.pins(files, |folder| {
             route.hides_paths()
                 || outcome.log.contains(folder.strip_prefix(&project).unwrap_or(folder))
-                || images
-                    .iter()
-                    .map(Vec::as_slice)
-                    .chain([output])
-                    .any(|bytes| memmem::find(bytes, folder.as_bytes()).is_some())
+                || images.iter().map(Vec::as_slice).chain([output]).any(|bytes| {
+                    path::spellings(folder)
+                        .iter()
+                        .any(|folder| memmem::find(bytes, folder.as_bytes()).is_some())
+                })
         })
     }
 

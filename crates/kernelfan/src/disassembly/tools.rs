@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use kernelfan_engine::os::{ProcessGroup, TemporaryFolder};
+use kernelfan_engine::path::RealPath;
 
 use super::Disassembler;
 use crate::{Error, ErrorKind, Function, Result, Unit};
@@ -39,7 +40,7 @@ impl Disassembler {
         let programs = words.iter().map(PathBuf::from).filter(|word| word.is_absolute());
         let toolkits = (name == "nvdisasm").then(|| self.toolchains.nvccs(None).ok()).flatten();
         let programs = programs.chain(toolkits.into_iter().flatten().map(|(nvcc, _)| nvcc.into()));
-        let programs: Vec<PathBuf> = programs.filter_map(|program| program.canonicalize().ok()).collect();
+        let programs: Vec<PathBuf> = programs.filter_map(|program| program.real_path().ok()).collect();
         let beside = |program: &PathBuf| self.toolchains.which(program.with_file_name(name).to_str()?);
         let mut names =
             LLVM_VERSIONS.rev().map(|version| format!("{name}-{version}")).chain([name.to_owned()]);

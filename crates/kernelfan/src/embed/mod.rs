@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashSet;
 
 use self::prebuilt::Search;
+use kernelfan_engine::path::RealPath;
+
 use crate::manifest::BundleFormat;
 use crate::toolchain::Linking;
 use crate::{Build, Bundle, Error, ErrorKind, Event, Footprint, Manifest, Report, Result, Session, Unit};
@@ -52,7 +54,7 @@ impl Build {
         })?;
         let out_dir = PathBuf::from(out_dir);
         let unwritable = |error| Error::io("write to", &out_dir, &error);
-        let real_out_dir = out_dir.canonicalize().map_err(unwritable)?;
+        let real_out_dir = out_dir.real_path().map_err(unwritable)?;
         let mut build = self.clone().incremental(false).out_dir(out_dir.join(FOLDER));
         build.selection.is_whole = true;
         build.selection.generated_dir = Some(real_out_dir.join("generated"));
@@ -102,7 +104,7 @@ impl Build {
             .any(|unit| unit.compiled.as_ref().is_some_and(|compiled| compiled.doubt.is_some()));
         let cache = build.cache_location().map(|(folder, _)| folder).unwrap_or_default();
         tell_cargo(
-            rerun::instructions(paths, &searched, [&real_out_dir, &cache], is_doubtful)
+            rerun::instructions(report.folder(), paths, &searched, [&real_out_dir, &cache], is_doubtful)
                 .map_err(unwritable)?,
         );
         let variables = self

@@ -97,8 +97,10 @@ fn tables(index: &Index) -> (UnitsByKernelAndArch<'_>, FxHashMap<&str, &Provenan
 
 impl<'a> Candidate<'a> {
     fn take(&self, plan: &Plan, copies: &Path) -> Result<Report, Refusal> {
-        let folders =
-            Arc::new(Folders { root: self.folders.root.clone(), out_dir: copies.display().to_string() });
+        let folders = Arc::new(Folders {
+            root: self.folders.root.clone(),
+            out_dir: kernelfan_engine::path::spell(copies),
+        });
         let mut outputs = FxHashMap::default();
         let mut units = Vec::new();
         for planned in &plan.units {

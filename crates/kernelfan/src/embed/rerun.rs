@@ -5,20 +5,21 @@
 //! - A folder is searched to its full depth, except for the entries that Cargo cannot stat.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use kernelfan_engine::os;
+
 use crate::model::ToolKind;
 
-/// The longest path that Linux takes, counting the NUL that ends it.
-const PATH_MAX: usize = 4096;
 const LINKS: &str = "kernelfan-absent";
 
 /// Cargo's instructions, without `cargo:`. A new file in one of the `searched` folders could match a glob.
 /// `written` are the folders that builds write to, `OUT_DIR` first.
 pub(super) fn instructions(
+    project: &Path,
     paths: BTreeSet<PathBuf>,
     searched: &BTreeSet<PathBuf>,
     written: [&Path; 2],
@@ -43,7 +44,17 @@ pub(super) fn instructions(
             _ => watched.push(folder.clone()),
         }
     }
-    watched.push(link_to(&absent, written[0])?);
+    match link_to(&absent, written[0]) {
+        Ok(links) => watched.push(links),
+        // Windows lets few users make links. Cargo then searches the folder in which such a file would appear, which
+        // outside the project would take too long.
+        Err(_) if os::SYSTEM == os::System::Windows => {
+            let inside = absent.iter().filter(|path| path.starts_with(project));
+            let folders = inside.filter_map(|path| path.ancestors().find(|folder| folder.is_dir()));
+            watched.extend(folders.map(PathBuf::from).collect::<BTreeSet<_>>());
+        }
+        Err(error) => return Err(error),
+    }
     // This path never exists, so a build whose inputs are not all known runs every time.
     watched.extend(is_doubtful.then(|| written[0].join("kernelfan-cannot-track-a-kernel")));
     let paths = watched.iter().map(|path| format!("rerun-if-changed={}", path.display()));
@@ -72,9 +83,9 @@ fn link_to(paths: &[PathBuf], out_dir: &Path) -> io::Result<PathBuf> {
     }
     fs::create_dir(&folder)?;
     for (number, path) in paths.iter().enumerate() {
-        kernelfan_engine::os::symlink(path, &folder.join(number.to_string()))?;
+        os::symlink(path, &folder.join(number.to_string()))?;
     }
-    File::open(&folder)?.set_modified(SystemTime::UNIX_EPOCH)?;
+    os::set_folder_time(&folder, SystemTime::UNIX_EPOCH)?;
     Ok(folder)
 }
 
@@ -82,7 +93,7 @@ fn link_to(paths: &[PathBuf], out_dir: &Path) -> io::Result<PathBuf> {
 /// Cargo then sees only the folder's own mtime, which changes when a file is added, and not the `target` folder
 /// inside it, which every build changes. If this ever stops working, the script merely runs every time.
 fn without_entries(folder: &Path) -> PathBuf {
-    let Some(name) = folder.file_name() else { return folder.into() };
-    let room = (PATH_MAX - 1).saturating_sub(folder.as_os_str().len() + "/..".len() + name.len());
+    let Some((name, longest)) = folder.file_name().zip(os::LONGEST_PATH) else { return folder.into() };
+    let room = (longest - 1).saturating_sub(folder.as_os_str().len() + "/..".len() + name.len());
     format!("{}/..{}{}", folder.display(), "/".repeat(room.max(1)), name.display()).into()
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use kernelfan_engine::path::RealPath;
+
 use super::database::{self, ListedCall, distinct_names};
 use crate::manifest::check_macro_name;
 use crate::model::{from_root, resolved};
@@ -36,7 +38,7 @@ impl Manifest {
     ) -> Result<String> {
         let calls = database::read(database.as_ref())?;
         let root = resolved(folder.as_ref())?;
-        let root = root.canonicalize().unwrap_or(root);
+        let root = root.real_path().unwrap_or(root);
         let (mut compilers, mut kernels) = (Vec::<Compiler>::new(), Vec::<(Keys, Vec<String>)>::new());
         let names = distinct_names(&Vec::from_iter(calls.iter().map(ListedCall::output)), "-");
         for (listed, name) in calls.iter().zip(names) {
@@ -198,7 +200,7 @@ fn toolchain_name(compilers: &[Compiler], position: usize) -> String {
 fn shown(root: &Path, path: &Path) -> String {
     let inside = resolved(path)
         .ok()
-        .and_then(|path| if path.ends_with("..") { path.canonicalize().ok() } else { Some(path) });
+        .and_then(|path| if path.ends_with("..") { path.real_path().ok() } else { Some(path) });
     from_root(root, &inside.unwrap_or_else(|| PathBuf::from(path)))
 }
 

@@ -50,8 +50,10 @@ impl Build {
             length.flatten().is_some_and(|length| start[..length].contains(&0) || inspect::is_bundle(&start));
         let is_source =
             Language::all().any(|language| language.extensions().iter().any(|own| has_extension(path, own)));
-        let is_named_so =
-            ["json", "ptx", "cubin", "hsaco", "co", "fatbin", "hipfb", "spv", "bin", "o", "a", "so"];
+        let is_named_so = [
+            "json", "ptx", "cubin", "hsaco", "co", "fatbin", "hipfb", "spv", "bin", "o", "obj", "a", "lib",
+            "so",
+        ];
         is_package(path)
             || path.is_file()
                 && !is_source

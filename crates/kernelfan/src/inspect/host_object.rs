@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::coff::CoffSections;
 use super::elf::Elf;
 use super::{Damage, Expected, Function, fatbin, offload_bundle};
 
@@ -15,6 +16,10 @@ pub(crate) struct HostObject<'a> {
 impl<'a> HostObject<'a> {
     /// `machine` is the host's number in the ELF header, if a cross build asked for one.
     pub(crate) fn parse(bytes: &'a [u8], machine: Option<u16>) -> Result<Self, Damage> {
+        if let Some(CoffSections { nvidia, amd }) = CoffSections::of(bytes) {
+            let images = nvidia.map(fatbin::images).or_else(|| amd.map(offload_bundle::images));
+            return Ok(Self { images: images.transpose()? });
+        }
         let elf = Elf::parse(bytes, KIND)
             .map_err(|damage| if bytes.is_empty() { Damage::Empty } else { damage })?;
         if elf.file_type != object::elf::ET_REL || elf.is_for_gpu() {

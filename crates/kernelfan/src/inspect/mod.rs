@@ -7,6 +7,7 @@ mod amd_calls;
 mod amd_occupancy;
 pub(crate) mod bitcode;
 mod calls;
+mod coff;
 mod cubin;
 mod diagnostic;
 mod elf;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use object::read::archive::ArchiveFile;
 
+use super::coff::CoffSections;
 use super::elf::Elf;
 use super::{Damage, Expected, Function, fatbin, offload_bundle, word};
 use crate::{Gpu, Vendor};
@@ -44,6 +45,9 @@ fn containers(bytes: &[u8]) -> Result<Vec<Vec<Cow<'_, [u8]>>>, Damage> {
     }
     if bytes.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || bytes.starts_with(b"CCOB") {
         return bundles(bytes);
+    }
+    if let Some(CoffSections { nvidia, amd }) = CoffSections::of(bytes) {
+        return nvidia.map(fatbins).or_else(|| amd.map(bundles)).unwrap_or(Ok(Vec::new()));
     }
     if !bytes.starts_with(b"\x7fELF") || Elf::parse(bytes, KIND)?.is_for_gpu() || describe(bytes).is_ok() {
         return describe(bytes).map(|_| vec![vec![bytes.into()]]);

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::parent;
 use kernelfan_engine::{Cache, Engine, Machine, Need, SCRATCH, Stop, Task, debug_log, os};
 
@@ -62,11 +63,14 @@ pub fn launch(command: &[OsString]) -> Launched {
 
 /// Gives the name under which the call is counted, and its messages.
 fn compile(command: &[OsString], cache: &Arc<Cache>) -> Result<(&'static str, String), Declined> {
+    if os::SYSTEM != os::System::Linux {
+        return Err(Declined::new(Declined::TOOLCHAIN, "calls are taken apart only on Linux"));
+    }
     // This looks for a jobserver, which has to come before any file is opened.
     let machine = Machine::new(setting::<NonZero<usize>>("KERNELFAN_JOBS")?, memory()?, Stop::default());
     machine.check_file_limit().map_err(own_fault)?;
     let machine = Arc::new(machine.shared_through(&cache.seats_folder()));
-    let root = Path::new(".").canonicalize().map_err(own_fault)?;
+    let root = Path::new(".").real_path().map_err(own_fault)?;
     let call = Arc::new(read_call(command, &root)?);
     let (notes, knowledge) = Notes::recall(cache, &call);
     let remote = Build::default().remote().map_err(own_fault)?.0;
@@ -117,7 +121,7 @@ fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined
     // The compiler refuses these, and kernelfan would make the folder or replace the source.
     let is_writable = |path: &String| {
         Path::new(parent(path)).is_dir()
-            && root.join(path).canonicalize().ok() != root.join(&call.source).canonicalize().ok()
+            && root.join(path).real_path().ok() != root.join(&call.source).real_path().ok()
     };
     let written = [&call.output].into_iter().chain(call.depfile.as_ref().map(|request| &request.path));
     if !root.join(&call.source).is_file() || !written.into_iter().all(is_writable) {

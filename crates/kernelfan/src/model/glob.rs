@@ -1,5 +1,7 @@
 //! Patterns with `*`, `**`, `?`, `[a-z]` and `{a,b}`.
 
+use kernelfan_engine::path::folded;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Glob {
     pattern: String,
@@ -7,9 +9,9 @@ pub(crate) struct Glob {
 }
 
 impl Glob {
-    /// For paths, where only `**` passes a `/`.
+    /// For paths, where only `**` passes a `/`, and letter case counts as the system counts it.
     pub(crate) fn of_paths(text: &str) -> Result<Self, String> {
-        Self::new(text, true)
+        Self::new(&folded(text), true)
     }
 
     /// For names, in which `/` is a character like any other.
@@ -26,7 +28,7 @@ impl Glob {
 
     pub(crate) fn is_match(&self, text: &str) -> bool {
         if self.is_for_paths {
-            return fast_glob::glob_match(&self.pattern, text);
+            return fast_glob::glob_match(&self.pattern, &*folded(text));
         }
         // `**/` may also stand for no folder at all, which the first match finds.
         fast_glob::glob_match(&self.pattern, text)

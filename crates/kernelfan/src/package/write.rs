@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf, is_separator};
 
 use kernelfan_engine::os::{TemporaryFolder, uninterrupted};
+use kernelfan_engine::rename;
 
 use super::checksums::SUMS;
 use super::index::{INDEX, VERSION};
@@ -189,7 +190,8 @@ impl Draft<'_> {
     /// Copies in those of an archive's `libraries` that come with the compiler, which the package's users may lack.
     fn add_runtime(&self, libraries: &[String], folders: &[String], index: &mut Index) -> Result<()> {
         for library in libraries.iter().filter(|library| Linking::is_static(library)) {
-            let (file, name) = (format!("lib{library}.a"), format!("runtime/lib{library}.a"));
+            let file = crate::model::HostFormat::of(None).archive(library);
+            let name = format!("runtime/{file}");
             if index.runtime.iter().any(|known| known.path == name) {
                 continue;
             }
@@ -279,13 +281,13 @@ fn publish(draft: &Path, path: &Path) -> io::Result<()> {
     let other = draft.with_file_name("other");
     if container::is_archive(path) {
         container::pack(draft, &other)?;
-        return fs::rename(other, path);
+        return rename(&other, path);
     }
     uninterrupted(|| {
         if path.exists() {
-            fs::rename(path, &other)?;
+            rename(path, &other)?;
         }
-        fs::rename(draft, path).inspect_err(|_| drop(fs::rename(&other, path)))
+        rename(draft, path).inspect_err(|_| drop(rename(&other, path)))
     })
 }
 

@@ -54,11 +54,15 @@ pub(super) fn plan(
         for members in members.chunk_by(is_together) {
             let mut name = entry.name.as_ref().unwrap_or(&members[0].kernel.name).clone();
             name.extend(part(&members[0]).map(|language| format!("_{language}")));
+            if let Some(flaw) = kernelfan_engine::os::name_flaw(&name) {
+                return Err(wrong(Error::new(format!("the bundle name `{name}` {flaw}"))));
+            }
+            let host = members[0].settings.options.host_format();
             let file: Arc<str> = match entry.format {
                 BundleFormat::Hip => format!("{name}.hipfb"),
                 BundleFormat::Fatbin => format!("{name}.fatbin"),
-                BundleFormat::Archive => format!("lib{name}.a"),
-                BundleFormat::Shared => format!("lib{name}.so"),
+                BundleFormat::Archive => host.archive(&name),
+                BundleFormat::Shared => host.shared_library(&name),
             }
             .into();
             if !files.insert(file.to_lowercase()) {

@@ -9,6 +9,7 @@ use super::sources::Sources;
 use super::variants::{self, Variant};
 use crate::manifest::{Settings, Variants};
 use crate::model::Located;
+use crate::toolchain::RouteOptions;
 use crate::{Error, Kernel, Language, Result, Vendor};
 
 const LONGEST_NAME: usize = 200;
@@ -42,10 +43,11 @@ impl PlannedKernel {
     }
 
     /// Its host object, from the out-dir. With several languages there is one for each.
-    pub(super) fn object_file(&self, language: Language) -> String {
+    pub(super) fn object_file(&self, options: &RouteOptions) -> String {
+        let extension = options.host_format().object_extension();
         match self.languages.len() {
-            1 => format!("{}.o", self.name),
-            _ => format!("{}.{}.o", self.name, language.name()),
+            1 => format!("{}{extension}", self.name),
+            _ => format!("{}.{}{extension}", self.name, options.language.name()),
         }
     }
 
@@ -176,6 +178,8 @@ impl<'a> EntryFiles<'a> {
             "would leave its folder in the out-dir"
         } else if name.is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
             "must be 1 to 200 bytes of printable text"
+        } else if let Some(flaw) = kernelfan_engine::os::name_flaw(&name) {
+            flaw
         } else {
             return Ok(name);
         };

@@ -27,6 +27,8 @@ pub(crate) use sources::Sources;
 pub(crate) use steps::{PlannedStep, words as command_words};
 use targets::{TargetList, TargetLists};
 
+use kernelfan_engine::path::RealPath;
+
 use crate::manifest::Settings;
 use crate::model::{ListedBy, Located, from_root, resolved};
 use crate::toolchain::extension;
@@ -236,7 +238,7 @@ impl PlannedUnit {
         let target = if is_ptx { Arc::new(target.as_ptx()) } else { target.clone() };
         let extension = extension(settings.options.emit, &target.arch);
         let file = match settings.options.emit {
-            Emit::Object => kernel.object_file(settings.options.language),
+            Emit::Object => kernel.object_file(&settings.options),
             _ => [target.folder(), "/", &kernel.name, extension].concat(),
         };
         let is_unreachable = !is_own_target && !kernel.reaches(target.vendor());
@@ -255,10 +257,10 @@ fn asked_files(
     let (mut files, mut extra) = (FxHashSet::default(), Vec::new());
     let mut known: FxHashMap<PathBuf, Vec<&String>> = FxHashMap::default();
     for file in entries.iter().flat_map(|entry| &entry.files).filter(|_| !selection.files.is_empty()) {
-        known.entry(root.join(file).canonicalize().unwrap_or_default()).or_default().push(file);
+        known.entry(root.join(file).real_path().unwrap_or_default()).or_default().push(file);
     }
     for file in &selection.files {
-        let real = file.canonicalize().map_err(|error| Error::io("read", file, &error))?;
+        let real = file.real_path().map_err(|error| Error::io("read", file, &error))?;
         match known.get(&real) {
             Some(sources) => files.extend(sources.iter().copied().cloned()),
             None => {

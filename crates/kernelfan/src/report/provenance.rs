@@ -236,7 +236,7 @@ impl Places {
     /// `None` for a path of the system or a toolchain.
     fn name(&self, path: &str) -> Option<String> {
         let inside = |(name, folder): &(String, String)| {
-            Some((name.clone(), Path::new(path).strip_prefix(folder).ok()?.to_string_lossy()))
+            Some((name.clone(), Path::new(path).strip_prefix(folder).ok().map(path::spell)?))
         };
         match self.0.iter().filter_map(inside).min_by_key(|(_, rest)| rest.len()) {
             Some((name, rest)) if rest.is_empty() => Some(name),

@@ -1,13 +1,16 @@
 //! Makes static and shared libraries of host objects, with their device code linked if it is relocatable.
 
+use std::env::consts::ARCH;
 use std::sync::Arc;
 
+use kernelfan_engine::os::{SYSTEM, System};
 use kernelfan_engine::{Inputs, Job};
 
 use super::discover::flags::{ExpandedFlags, library_files, values};
 use super::route::{Bindings, Route, Word, in_scratch};
 use super::{BundleMember, DeviceLinking, RouteOptions, RouteRequest, Toolchains, classify};
 use crate::manifest::BundleFormat;
+use crate::model::HostFormat;
 use crate::{Cudart, Problem};
 
 /// The machines that host objects can be built for: Rust's name, GNU's, and the number in an ELF header.
@@ -18,6 +21,9 @@ const MACHINES: [(&str, &str, u16); 5] = [
     ("riscv64gc", "riscv64", 243),
     ("loongarch64", "loongarch64", 258),
 ];
+
+/// What the runtimes need of Linux. An object for Windows names such libraries itself.
+const SYSTEM_LIBRARIES: [&str; 4] = ["stdc++", "dl", "rt", "pthread"];
 
 /// Another kind of machine than this one.
 #[derive(Clone)]
@@ -35,9 +41,14 @@ impl HostTarget {
         let parts: Vec<_> = asked.split('-').collect();
         let machine = MACHINES.iter().find(|(rust, gnu, _)| [rust, gnu].contains(&&parts[0]));
         match (machine, &parts[1..]) {
+            (Some((_, processor, _)), [.., "windows", _])
+                if SYSTEM == System::Windows && *processor == ARCH =>
+            {
+                Ok(None)
+            }
             (Some(&(_, processor, elf_machine)), [.., "linux"] | [.., "linux", "gnu" | "musl"]) => {
                 let target = Self { triple: format!("{processor}-linux-gnu"), processor, elf_machine };
-                Ok((processor != std::env::consts::ARCH).then_some(target))
+                Ok((processor != ARCH || SYSTEM != System::Linux).then_some(target))
             }
             _ => Err(Problem::unsupported(
                 format!("host code cannot be built for `{asked}`"),
@@ -101,9 +112,11 @@ impl Linking {
         ] {
             let homes =
                 variables.into_iter().filter_map(|name| std::env::var(name).ok()).chain([usual.into()]);
+            // On Windows, a DLL is linked through a `.lib`.
+            let files = [HostFormat::Elf.shared_library(library), HostFormat::Coff.archive(library)];
             let found = homes
-                .flat_map(|home| [format!("{home}/lib64"), format!("{home}/lib")])
-                .find(|folder| std::path::Path::new(&format!("{folder}/lib{library}.so")).exists());
+                .flat_map(|home| ["lib64", "lib", "lib/x64"].map(|folder| format!("{home}/{folder}")))
+                .find(|folder| files.iter().any(|file| std::path::Path::new(folder).join(file).exists()));
             folders.extend(found.filter(|_| libraries.iter().any(|name| name == library)));
         }
         Self { folders, libraries: libraries.into(), lack: None }
@@ -135,7 +148,9 @@ impl Toolchains {
         for Group { route, link, relocatable } in &groups {
             let options = &route.request.options;
             if !relocatable.is_empty() {
-                let linked = in_scratch(&format!("{file}.{}-device-link.o", options.language.name()));
+                let extension = options.host_format().object_extension();
+                let linked =
+                    in_scratch(&format!("{file}.{}-device-link{extension}", options.language.name()));
                 commands.push(
                     Bindings { parts: relocatable, output: &linked, ..Bindings::default() }
                         .fill(&link.device_link),
@@ -149,9 +164,14 @@ impl Toolchains {
                 Err(problem) if format == BundleFormat::Shared => return Err(problem.clone()),
                 Err(problem) => linking.lack = Some(problem.clone()),
             }
-            linking
-                .libraries
-                .extend((link.runtime)(cudart, options.device_linking().0).into_iter().map(String::from));
+            linking.libraries.extend(
+                (link.runtime)(cudart, options.device_linking().0)
+                    .into_iter()
+                    .filter(|name| {
+                        options.host_format() == HostFormat::Elf || !SYSTEM_LIBRARIES.contains(name)
+                    })
+                    .map(String::from),
+            );
         }
         add_own_libraries(&mut linking, members);
 
@@ -164,7 +184,17 @@ impl Toolchains {
                 .map_or_else(|| self.system_program(name), Ok)
         };
         let mut libraries = Vec::new();
-        if format == BundleFormat::Shared {
+        if first.route.request.options.host_format() == HostFormat::Coff {
+            if format == BundleFormat::Shared {
+                return Err(Problem::unsupported(
+                    "kernelfan makes no DLLs",
+                    "bundle an `archive`, and link that into one",
+                ));
+            }
+            programs.push(self.microsoft_tool("lib")?);
+            let options = ["/nologo".into(), "/Brepro".into(), format!("/OUT:{}", in_scratch(output))];
+            commands.push([self.microsoft_tool("lib")?].into_iter().chain(options).chain(objects).collect());
+        } else if format == BundleFormat::Shared {
             let mut command = Bindings::default().fill(&first.link.linker);
             command.extend(
                 ["-shared".into(), format!("-Wl,-soname,{file}"), "-o".into(), in_scratch(output)]

@@ -12,6 +12,7 @@ mod host_link;
 mod part_commands;
 mod route;
 mod routes;
+mod system_hints;
 mod user_flags;
 
 use std::path::PathBuf;
@@ -28,7 +29,7 @@ pub(crate) use driver_steps::StepFile;
 pub(crate) use driver_steps::{DriverSplit, DriverStep, DriverSteps, StepInput};
 pub(crate) use host_link::{HostTarget, Linking};
 use kernelfan_engine::os::SystemCommand;
-use kernelfan_engine::path::is_bare_name;
+use kernelfan_engine::path::{is_bare_name, spell};
 use kernelfan_engine::{Engine, Key, Probe};
 pub(crate) use part_commands::{DESCRIBE_FRAMES, PART, PartCommands};
 pub(crate) use route::{
@@ -41,7 +42,7 @@ pub(crate) use routes::opencl_amd_split::{BITCODE, BitcodeSplit, LIBRARY};
 use routes::opencl_nvidia;
 
 use crate::manifest::ToolchainEntry;
-use crate::model::{Arch, ToolKind};
+use crate::model::{Arch, HostFormat, ToolKind};
 use crate::{Cause, Emit, Language, Problem, Vendor};
 
 /// A compiler, or a set of libraries for one.
@@ -136,6 +137,10 @@ impl RouteOptions {
         (if is_optimized { DeviceLinking::Optimized } else { linking }, others)
     }
 
+    pub(crate) fn host_format(&self) -> HostFormat {
+        HostFormat::of(self.host_target.as_deref())
+    }
+
     /// Whether `std` or a flag asks for OpenCL C 2.0 or later, or for C++ for OpenCL.
     fn is_opencl_2(&self) -> bool {
         let flagged = self.flags.iter().rev().find_map(|flag| flag.strip_prefix("-cl-std="));
@@ -161,7 +166,7 @@ impl RouteRequest {
 pub(crate) fn extension(emit: Emit, arch: &Arch) -> &'static str {
     match arch.vendor {
         _ if emit == Emit::Executable => "",
-        _ if emit == Emit::Object => ".o",
+        _ if emit == Emit::Object => HostFormat::of(None).object_extension(),
         Vendor::Amd => ".hsaco",
         Vendor::Nvidia if arch.is_ptx() => ".ptx",
         Vendor::Nvidia => ".cubin",
@@ -232,7 +237,7 @@ impl Toolchains {
         match self.engine.files().shortage() {
             Some(fault) => Err(Problem::new(Cause::Other, fault)
                 .with_hint("raise the limit on open files (`ulimit -n`), or lower -j")),
-            None => route,
+            None => route.map_err(|problem| system_hints::adapted(problem, &request)),
         }
     }
 
@@ -350,11 +355,7 @@ impl Toolchains {
         let from_variable = programs::variable(&variable)
             .filter(|_| entry.is_none_or(|entry| entry.name == kind.name() || entry.path.is_none()));
         let absolute = |path: String| {
-            if is_bare_name(&path) {
-                path
-            } else {
-                std::path::absolute(&path).map_or(path, |path| path.to_string_lossy().into())
-            }
+            if is_bare_name(&path) { path } else { std::path::absolute(&path).map_or(path, spell) }
         };
         let from_entry =
             || entry.and_then(|entry| Some((entry.path.clone()?, format!("[toolchains.{}]", entry.name))));
@@ -374,7 +375,8 @@ impl Toolchains {
 
     /// Starts a command so that a tool which records its folder takes the same name in every checkout.
     fn without_folder(&self, is_needed: bool) -> Result<Vec<Word>, Problem> {
-        if is_needed { self.system_command(SystemCommand::hide_working_folder()) } else { Ok(Vec::new()) }
+        let hiding = SystemCommand::hide_working_folder().filter(|_| is_needed);
+        hiding.map_or(Ok(Vec::new()), |command| self.system_command(command))
     }
 
     fn system_command(&self, command: SystemCommand) -> Result<Vec<Word>, Problem> {

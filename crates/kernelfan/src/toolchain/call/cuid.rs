@@ -6,6 +6,8 @@ use std::path::Path;
 
 use md5::{Digest, Md5};
 
+use kernelfan_engine::path::RealPath;
+
 use super::options::{CallOption, Role, split_options};
 use super::{CompilerCall, Driver};
 
@@ -45,7 +47,7 @@ impl CompilerCall {
         let target = machine.map(|(triple, _)| format!("-target {triple}")).unwrap_or_default();
         let texts = ["", "--driver-mode=g++"].map(|mode| format!("{configured}{target}{mode}{given}"));
         // Up to version 20 clang takes the real path, and later ones take it as it was written.
-        let real = folder.join(&self.source).canonicalize().ok()?;
+        let real = folder.join(&self.source).real_path().ok()?;
         let paths = [real.to_str()?, &self.source];
         let sum =
             |text: &str| Md5::digest(text).first_chunk().map(|low| format!("{:x}", u64::from_le_bytes(*low)));

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use kernelfan_engine::os::NULL_DEVICE;
-use kernelfan_engine::path::{file_name, parent, real_path, spell};
+use kernelfan_engine::path::{RealPath, file_name, parent, spell};
 use kernelfan_engine::{Inputs, Key, Probe, Roots, SCRATCH, SearchPath};
 use serde::{Deserialize, Serialize};
 
-use super::environments::{CLANG_FOLDERS, PINNED, below, own_amd_tools, rocm_prefix};
+use super::environments::{CLANG_FOLDERS, Installed, PINNED, below, own_amd_tools, rocm_prefix};
 use super::flags::{ExpandedFlags, values};
 use super::programs::{Candidate, leading_number};
 use super::search_path::search_path;
@@ -123,8 +123,9 @@ impl Toolchains {
         }
         let rocm = rocm_prefix();
         let prefixes = rocm.iter().map(|(prefix, _)| prefix.clone()).chain(self.environments.amd());
-        let mut more = below(prefixes.chain(["/opt/rocm*".into()]), &CLANG_FOLDERS);
-        more.extend(["/usr/lib/llvm-*/bin".into()].into_iter().chain(below(own_amd_tools(), &["bin"])));
+        let installed = Installed::here();
+        let mut more = below(prefixes.chain(installed.rocm), &CLANG_FOLDERS);
+        more.extend(below(installed.llvm.into_iter().chain(own_amd_tools()), &["bin"]));
         let mut found = (*self.candidates("clang", &more)).clone();
         let is_rocms = |clang: &Candidate| {
             let folders = below(rocm.iter().map(|(prefix, _)| prefix.clone()), &CLANG_FOLDERS);
@@ -201,8 +202,11 @@ impl Toolchains {
             let named =
                 log.lines().find_map(|line| line.strip_prefix("InstalledDir: ")).unwrap_or(parent(path));
             // Older versions name the folder of the link that they were called by.
-            let real =
-                real_path(format!("{named}/{}", file_name(path))).ok().filter(|_| major < OLDEST_TESTED);
+            let real = std::path::Path::new(named)
+                .join(file_name(path))
+                .real_path()
+                .ok()
+                .filter(|_| major < OLDEST_TESTED);
             let bin = real.map_or_else(|| spell(named), |real| parent(&spell(real)).into());
             Ok(Clang { path: path.into(), version, major, bin })
         });
@@ -344,7 +348,7 @@ impl Toolchains {
                     matches!(pair[0].as_str(), "-mlink-builtin-bitcode" | "-mlink-bitcode-file")
                 });
                 let new: Vec<_> = linked
-                    .map(|pair| pair[1].clone())
+                    .map(|pair| spell(&pair[1]))
                     .filter(|library| !plan.libraries.contains(library))
                     .collect();
                 plan.libraries.extend(new);
@@ -381,7 +385,7 @@ fn depend_on_configuration(probe: &mut Probe, log: &str) -> Result<FlagInputs, P
     for (label, path) in log.lines().filter_map(|line| line.split_once(": ")) {
         match label {
             "Configuration file" => flags.push(format!("@{path}")),
-            "Found candidate GCC installation" => probe.depend_on(parent(path)),
+            "Found candidate GCC installation" => probe.depend_on(parent(&spell(path))),
             "InstalledDir" | "System configuration file directory" | "User configuration file directory" => {
                 probe.depend_on(path)
             }

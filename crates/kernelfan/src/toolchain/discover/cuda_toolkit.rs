@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use kernelfan_engine::Key;
-use kernelfan_engine::os::{NULL_DEVICE, SystemCommand};
-use kernelfan_engine::path::{file_name, is_bare_name, parent};
+use kernelfan_engine::os::{NULL_DEVICE, SystemCommand, program_file};
+use kernelfan_engine::path::{file_name, is_bare_name, parent, spell};
 use serde::{Deserialize, Serialize};
 
-use super::environments::{PINNED, below};
+use super::environments::{Installed, PINNED, below};
 use super::programs::{Candidate, variable};
 use crate::Problem;
 use crate::model::Arch;
@@ -72,7 +72,7 @@ impl Toolkit {
         let found = self
             .folders
             .iter()
-            .map(|folder| format!("{folder}/{name}"))
+            .map(|folder| program_file(&format!("{folder}/{name}")))
             .find(|path| Path::new(path).is_file());
         found.ok_or_else(|| {
             Problem::missing(format!("the CUDA toolkit of {} has no {name}", self.nvcc), INSTALL)
@@ -93,7 +93,7 @@ fn nvcc_in(command: &str) -> Option<String> {
     match program {
         _ if file_name(&program).contains("clang") => None,
         _ if is_bare_name(&program) => Some(program),
-        _ => Some(std::path::absolute(program).ok()?.to_string_lossy().into()),
+        _ => Some(std::path::absolute(program).map(spell).ok()?),
     }
 }
 
@@ -127,8 +127,7 @@ impl Toolchains {
             }
         }
         let prefixes = [self.environments.conda(), self.environments.wheels("nvidia/cu1*")].concat();
-        let more =
-            below(prefixes.into_iter().chain(["/usr/local/cuda*".into(), "/opt/cuda".into()]), &["bin"]);
+        let more = below(prefixes.into_iter().chain(Installed::here().cuda), &["bin"]);
         let mut found = (*self.candidates("nvcc", &more)).clone();
         found.sort_by_key(|nvcc| !self.is_pinned(&nvcc.path));
         if found.is_empty() {
@@ -193,14 +192,13 @@ impl Toolchains {
                     format!("{INSTALL}. It needs a host compiler too: sudo apt-get install g++. {WITHHELD}"),
                 ));
             };
+            let here = &spell(here);
             let profile = format!("{here}/nvcc.profile");
             probe.depend_on(&profile);
-            let folders = setting("CICC_PATH")
-                .into_iter()
-                .chain(setting("PATH").unwrap_or(here).split(':'))
-                .map(Into::into);
+            let on_path = std::env::split_paths(setting("PATH").unwrap_or(here)).map(spell);
+            let folders = setting("CICC_PATH").map(spell).into_iter().chain(on_path);
             let bitcode = setting("NVVMIR_LIBRARY_DIR")
-                .map_or_else(|| format!("{}/nvvm/libdevice", parent(here)), Into::into);
+                .map_or_else(|| format!("{}/nvvm/libdevice", parent(here)), spell);
             let libraries = setting("LIBRARIES").and_then(shlex::split).unwrap_or_default();
             Ok(Toolkit {
                 nvcc: nvcc.into(),
@@ -215,7 +213,7 @@ impl Toolchains {
                 libdevice: format!("{bitcode}/libdevice.10.bc"),
                 library_folders: libraries
                     .iter()
-                    .filter_map(|word| word.strip_prefix("-L"))
+                    .filter_map(|word| word.strip_prefix("-L").or(word.strip_prefix("/LIBPATH:")))
                     .filter(|folder| !folder.ends_with("stubs"))
                     // NVIDIA's wheels have `lib` where their profile says `lib64`.
                     .map(|folder| {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kernelfan_engine::os::{PYTHON_PACKAGES, program_folders};
+use kernelfan_engine::os::{PYTHON_PACKAGES, SYSTEM, System, program_folders};
 use kernelfan_engine::path::{file_name, parent, spell};
 
 use super::programs::variable;
@@ -20,6 +20,46 @@ pub(crate) const BITCODE_FOLDERS: [&str; 5] = [
 
 /// Why a compiler from the project's own environment is chosen.
 pub(crate) const PINNED: &str = "it is in the project's pixi environment";
+
+/// Patterns for the folders into which the system's packages and the vendors' installers put things.
+#[derive(Default)]
+pub(crate) struct Installed {
+    pub(crate) rocm: Vec<String>,
+    pub(crate) llvm: Vec<String>,
+    pub(crate) cuda: Vec<String>,
+    /// AMD's device libraries, where they are no part of a ROCm.
+    pub(crate) bitcode: Vec<String>,
+}
+
+impl Installed {
+    pub(crate) fn here() -> Self {
+        let program_files = |folder| below(folder_in("ProgramFiles"), &[folder]);
+        match SYSTEM {
+            System::Linux => Self {
+                rocm: vec!["/opt/rocm*".into()],
+                llvm: vec!["/usr/lib/llvm-*".into()],
+                cuda: vec!["/usr/local/cuda*".into(), "/opt/cuda".into()],
+                bitcode: vec![
+                    format!("/usr/lib/{}-linux-gnu/amdgcn/bitcode", std::env::consts::ARCH),
+                    "/usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode".into(),
+                    "/usr/lib64/amdgcn/bitcode".into(),
+                ],
+            },
+            System::Windows => Self {
+                rocm: program_files("AMD/ROCm/*"),
+                llvm: program_files("LLVM"),
+                cuda: program_files("NVIDIA GPU Computing Toolkit/CUDA/v*"),
+                bitcode: Vec::new(),
+            },
+            System::MacOs => Self::default(),
+        }
+    }
+}
+
+/// The folder that a variable names, without a slash at its end.
+pub(crate) fn folder_in(name: &str) -> Option<String> {
+    variable(name).map(|folder| spell(Path::new(&folder).components().as_path()))
+}
 
 /// The environments that a project may take its tools from.
 #[derive(Default)]
@@ -45,7 +85,13 @@ impl Environments {
 
     /// Conda's: the project's, then the active one.
     pub(crate) fn conda(&self) -> Vec<String> {
-        self.pinned.iter().cloned().chain(variable("CONDA_PREFIX")).collect()
+        let prefixes = self.pinned.iter().cloned().chain(folder_in("CONDA_PREFIX"));
+        // On Windows, all but Python lies one folder down.
+        prefixes
+            .flat_map(|prefix| {
+                (SYSTEM == System::Windows).then(|| format!("{prefix}/Library")).into_iter().chain([prefix])
+            })
+            .collect()
     }
 
     /// Patterns for the folder `name` that a wheel installs, in each place where pip may have put it.
@@ -54,7 +100,7 @@ impl Environments {
         let is_pythons = |folder: &String| folder.contains("python") || folder.contains("pyenv/versions");
         let on_path =
             program_folders().into_iter().filter(is_pythons).map(|folder| parent(&folder).to_owned());
-        let prefixes = (variable("VIRTUAL_ENV")
+        let prefixes = (folder_in("VIRTUAL_ENV")
             .into_iter()
             .chain(self.python.clone())
             .chain(self.conda())
@@ -78,14 +124,13 @@ pub(crate) fn own_amd_tools() -> Option<String> {
 
 /// The folder of the ROCm that the environment names, and the variable that does.
 pub(crate) fn rocm_prefix() -> Option<(String, &'static str)> {
-    let named = |name| variable(name).map(|folder| spell(Path::new(&folder).components().as_path()));
     let of_hip = || {
-        let hip = named("HIP_PATH").filter(|folder| Path::new(folder).is_dir())?;
+        let hip = folder_in("HIP_PATH").filter(|folder| Path::new(folder).is_dir())?;
         // Before ROCm 6, HIP had a folder of its own inside ROCm's.
         let is_inner = file_name(&hip) == "hip" && Path::new(parent(&hip)).join("amdgcn").is_dir();
         Some((if is_inner { parent(&hip) } else { &hip }.to_owned(), "HIP_PATH"))
     };
-    named("ROCM_PATH").map(|prefix| (prefix, "ROCM_PATH")).or_else(of_hip)
+    folder_in("ROCM_PATH").map(|prefix| (prefix, "ROCM_PATH")).or_else(of_hip)
 }
 
 /// Each of `folders` in each of `prefixes`.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kernelfan_engine::os::NULL_DEVICE;
+use kernelfan_engine::os::{NULL_DEVICE, SYSTEM, System};
 use kernelfan_engine::path::{file_name, parent};
 use kernelfan_engine::{Key, Probe, SearchPath};
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub(crate) struct HostFacts {
     /// The user's flags, with those in their response files.
     pub(crate) flags: Vec<String>,
     /// CUDA's headers refuse its version, in these words.
-    refusal: Option<String>,
+    pub(super) refusal: Option<String>,
 }
 
 impl Toolchains {
@@ -93,6 +93,7 @@ impl Toolchains {
                     target.install_hint(),
                 )
             }),
+            None if SYSTEM == System::Windows => self.microsoft_tool("cl"),
             None => self
                 .conda_compiler(toolchain)
                 .or_else(|| ["gcc", "g++", "clang++"].iter().find_map(|name| self.which(name)))
@@ -112,14 +113,18 @@ impl Toolchains {
         self.which(&format!("{}/{}-conda-linux-gnu-c++", parent(&nvcc), std::env::consts::ARCH))
     }
 
-    /// As for nvcc, `name` may be the folder that gcc is in.
+    /// As for nvcc, `name` may be the folder that the compiler is in.
     fn find_host_compiler(&self, name: &str) -> Option<String> {
         let is_folder = self.engine.files().root().join(name).is_dir();
-        let path = self.which(&if is_folder { format!("{name}/gcc") } else { name.into() })?;
+        let usual = if SYSTEM == System::Windows { "cl" } else { "gcc" };
+        let path = self.which(&if is_folder { format!("{name}/{usual}") } else { name.into() })?;
         if is_stand_in(Path::new(&path)) { self.which(file_name(&path)) } else { Some(path) }
     }
 
     fn machine_of(&self, compiler: &str) -> String {
+        if SYSTEM == System::Windows {
+            return std::env::consts::ARCH.into();
+        }
         let ask = |probe: &mut Probe| {
             self.ask(probe, vec![compiler.into(), "-dumpmachine".into()])
                 .map(|outcome| outcome.log.trim().to_owned())
@@ -135,6 +140,9 @@ impl Toolchains {
         arguments: &[Word],
         flags: &[String],
     ) -> Result<HostFacts, Problem> {
+        if SYSTEM == System::Windows {
+            return self.ask_msvc(nvcc, host, arguments, flags);
+        }
         let facts = self.ask_host(nvcc, host, arguments, flags)?;
         let Some(refusal) = &facts.refusal else { return Ok(facts) };
         let stem = file_name(host).trim_end_matches(|char: char| char.is_ascii_digit() || char == '-');

@@ -5,6 +5,7 @@ pub(super) mod cuda_toolkit;
 pub(super) mod environments;
 pub(super) mod flags;
 pub(super) mod host_compiler;
+mod msvc;
 pub(super) mod programs;
 pub(super) mod rocm;
 pub(super) mod search_path;

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kernelfan_engine::os::{self, SystemCommand, is_executable, library_folders, program_folders};
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::{self, file_name, is_absolute, is_bare_name, parent};
 use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe, SCRATCH};
 use serde::{Deserialize, Serialize};
@@ -31,6 +32,8 @@ const IRRELEVANT_LIBRARIES: [&str; 16] = [
     "libz3.",
     "ld-linux",
 ];
+/// How a program starts on Linux, on Windows and on macOS. Any other file is a script.
+const BINARY_STARTS: [&[u8]; 4] = [b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 const LONGEST_SCRIPT: u64 = 1 << 20;
 
 /// A program that was found.
@@ -82,8 +85,9 @@ pub(crate) fn folders(probe: &mut Probe, pattern: &str) -> Vec<String> {
 
 /// ccache and its like put links with compilers' names on PATH. They would put a second cache under ours.
 pub(crate) fn is_stand_in(path: &Path) -> bool {
-    path.canonicalize()
-        .is_ok_and(|real| ["ccache", "sccache", "distcc"].iter().any(|name| real.ends_with(name)))
+    path.real_path().is_ok_and(|real| {
+        ["ccache", "sccache", "distcc"].iter().any(|name| real.ends_with(os::program_file(name)))
+    })
 }
 
 impl Toolchains {
@@ -94,14 +98,15 @@ impl Toolchains {
             let others: Vec<_> = more.iter().flat_map(|pattern| folders(probe, pattern)).collect();
             let (mut found, mut real_paths) = (Vec::<Candidate>::new(), Vec::new());
             for folder in on_path.iter().chain(&others) {
-                for name in probe.list(folder) {
+                for file in probe.list(folder) {
+                    let name = os::program_name(&file);
                     let version =
                         name.strip_prefix(stem).and_then(|rest| rest.strip_prefix('-')?.parse().ok());
-                    let path = format!("{folder}/{name}");
+                    let path = format!("{folder}/{file}");
                     if (name != stem && version.is_none()) || !probe.is_file(&path) || !is_executable(&path) {
                         continue;
                     }
-                    let real = Path::new(&path).canonicalize().unwrap_or_default();
+                    let real = Path::new(&path).real_path().unwrap_or_default();
                     if real_paths.contains(&real) || is_stand_in(&real) {
                         continue;
                     }
@@ -130,12 +135,13 @@ impl Toolchains {
 
     /// The program that a shell would run for `name`, or else the system's.
     pub(crate) fn which(&self, name: &str) -> Option<String> {
+        let name = &os::program_file(name);
         if !is_bare_name(name) {
             let path = self.engine.files().root().join(name).components().collect::<std::path::PathBuf>();
-            return path.to_str().filter(|path| is_executable(path)).map(Into::into);
+            return path.to_str().filter(|path| is_executable(path)).map(path::spell);
         }
         let found = self.probe(Key::new("which").part(name), |probe| {
-            let folders = program_folders().into_iter().chain(os::FALLBACK_PROGRAM_FOLDERS.map(Into::into));
+            let folders = program_folders().into_iter().chain(os::fallback_program_folders());
             folders
                 .map(|folder| format!("{folder}/{name}"))
                 .find(|path| probe.is_file(path) && is_executable(path) && !is_stand_in(path.as_ref()))
@@ -143,7 +149,7 @@ impl Toolchains {
         (*found).clone()
     }
 
-    /// One of the programs that every Linux system is expected to have.
+    /// One of the programs that every system is expected to have.
     pub(crate) fn system_program(&self, name: &str) -> Result<String, Problem> {
         self.which(name).ok_or_else(|| {
             Problem::missing(format!("`{name}` is not installed"), "install it, or put it on PATH")
@@ -179,7 +185,8 @@ impl Toolchains {
     }
 
     fn program_files(&self, program: &str) -> Result<Arc<ProgramFiles>, Problem> {
-        let lister = self.system_program(SystemCommand::list_libraries().program)?;
+        let lister =
+            SystemCommand::list_libraries().map(|lister| self.system_program(lister.program)).transpose()?;
         Ok(self.probe(Key::new("parts").part(program), |probe| {
             let mut program_files = ProgramFiles { files: vec![program.into()], is_script: false };
             let mut done = 0;
@@ -191,7 +198,7 @@ impl Toolchains {
                 match is_small
                     .then(|| probe.read(&file))
                     .flatten()
-                    .filter(|bytes| !bytes.starts_with(b"\x7fELF"))
+                    .filter(|bytes| !BINARY_STARTS.iter().any(|start| bytes.starts_with(start)))
                 {
                     Some(script) => {
                         program_files.is_script = true;
@@ -200,7 +207,7 @@ impl Toolchains {
                             called.into_iter().filter(|path| !program_files.files.contains(path)).collect();
                         program_files.files.extend(new);
                     }
-                    None => libraries.extend(loaded_by(probe, &lister, &file)),
+                    None => libraries.extend(loaded_by(probe, lister.as_deref(), &file)),
                 }
             }
             program_files.files.extend(libraries);
@@ -214,25 +221,27 @@ fn run_question(probe: &mut Probe, job: Job) -> Outcome {
     let project = path::join(&path::spell(probe.engine().files().root()), "");
     let keeps_paths = job.commands[0].iter().any(|word| word.contains(&project));
     let mut outcome = probe.run(Job { keeps_paths, ..job });
-    outcome.log = outcome.log.replace(&path::join(SCRATCH, ""), "");
+    for scratch in path::spellings(&path::join(SCRATCH, "")) {
+        outcome.log = outcome.log.replace(&scratch, "");
+    }
     outcome
 }
 
-fn loaded_by(probe: &mut Probe, lister: &str, program: &str) -> Vec<String> {
-    let listed = run_question(
-        probe,
-        Job::new(
-            "list libraries",
-            vec![vec![lister.into(), program.into()]],
-            Inputs::default(),
-            classify::answer,
-        ),
-    );
-    probe.depend_on(os::LIBRARY_INDEX);
-    let real = Path::new(program).canonicalize().unwrap_or_default();
-    let beside = format!("{}/lib", parent(parent(&real.to_string_lossy())));
+fn loaded_by(probe: &mut Probe, lister: Option<&str>, program: &str) -> Vec<String> {
+    let real = path::spell(Path::new(program).real_path().unwrap_or_default());
+    let (listed, beside) = match lister {
+        Some(lister) => {
+            let command = vec![lister.into(), program.into()];
+            let job = Job::new("list libraries", vec![command], Inputs::default(), classify::answer);
+            let log = run_question(probe, job).log;
+            let listed = os::listed_libraries(&log).map(|(name, path)| (name.into(), path.map(Into::into)));
+            (listed.collect(), format!("{}/lib", parent(parent(&real))))
+        }
+        None => (os::imported_libraries(program), parent(&real).into()),
+    };
+    os::LIBRARY_INDEX.inspect(|index| probe.depend_on(index));
     let mut libraries = Vec::new();
-    for (name, path) in os::listed_libraries(&listed.log) {
+    for (name, path) in listed {
         if IRRELEVANT_LIBRARIES.iter().any(|library| name.contains(library)) {
             continue;
         }
@@ -240,7 +249,7 @@ fn loaded_by(probe: &mut Probe, lister: &str, program: &str) -> Vec<String> {
         for folder in library_folders().iter().chain([&beside]) {
             probe.is_file(&format!("{folder}/{name}"));
         }
-        libraries.extend(path.map(String::from));
+        libraries.extend(path);
     }
     libraries
 }
@@ -258,7 +267,7 @@ fn called_by(probe: &mut Probe, script: &str, folder: &str) -> Vec<String> {
                 .iter()
                 .any(|compiler| word.starts_with(compiler))
             {
-                program_folders().iter().map(|folder| format!("{folder}/{word}")).collect()
+                program_folders().iter().map(|folder| os::program_file(&format!("{folder}/{word}"))).collect()
             } else {
                 continue;
             };

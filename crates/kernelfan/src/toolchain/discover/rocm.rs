@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use kernelfan_engine::os::{NULL_DEVICE, program_folders};
+use kernelfan_engine::os::{NULL_DEVICE, program_file, program_folders};
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::parent;
 use kernelfan_engine::{Key, Probe};
 use serde::{Deserialize, Serialize};
 
 use super::clang::{Clang, INSTALL, OLDEST_TESTED, producer};
 use super::environments::{
-    BITCODE_FOLDERS, CLANG_FOLDERS, below, installation_of, own_amd_tools, rocm_prefix,
+    BITCODE_FOLDERS, CLANG_FOLDERS, Installed, below, folder_in, installation_of, own_amd_tools, rocm_prefix,
 };
-use super::programs::{folders, variable};
+use super::programs::folders;
 use crate::Problem;
 use crate::model::Arch;
 use crate::model::ToolKind;
@@ -42,7 +43,9 @@ impl Libraries {
     fn read(probe: &mut Probe, folder: String) -> Option<Self> {
         let bitcode = probe.read(&format!("{folder}/ocml.bc"))?;
         let installation = installation_of(&folder).map(String::from);
-        let mut clangs = below(installation.clone(), &CLANG_FOLDERS).into_iter().map(|bin| bin + "/clang");
+        let mut clangs = below(installation.clone(), &CLANG_FOLDERS)
+            .into_iter()
+            .map(|bin| program_file(&(bin + "/clang")));
         Some(Self {
             producer: producer(&bitcode),
             clang: clangs.find(|path| probe.is_file(path)),
@@ -227,7 +230,7 @@ impl Toolchains {
         let configured = self.entry(ToolKind::Clang, name).and_then(|entry| entry.device_libs.as_deref());
         let configured =
             configured.map(|folder| crate::model::from_root(self.engine.files().root(), folder.as_ref()));
-        let named = configured.or_else(|| variable("HIP_DEVICE_LIB_PATH"));
+        let named = configured.or_else(|| folder_in("HIP_DEVICE_LIB_PATH"));
         let (rocm, environments) = (rocm_prefix().map(|(prefix, _)| prefix), self.environments.amd());
         let key =
             Key::new("device libraries").list(&named).list(&rocm).list(&environments).list(own_amd_tools());
@@ -239,7 +242,7 @@ impl Toolchains {
                 let mut places: Vec<_> =
                     patterns.iter().flat_map(|pattern| folders(probe, pattern)).collect();
                 let mut real_paths = rustc_hash::FxHashSet::default();
-                places.retain(|folder| real_paths.insert(std::path::Path::new(folder).canonicalize().ok()));
+                places.retain(|folder| real_paths.insert(std::path::Path::new(folder).real_path().ok()));
                 places.into_iter().filter_map(|folder| Libraries::read(probe, folder)).collect::<Vec<_>>()
             };
             let of_rocm = find(below(rocm.clone(), &BITCODE_FOLDERS));
@@ -247,15 +250,15 @@ impl Toolchains {
                 return of_rocm;
             }
             let beside_programs = program_folders().into_iter().map(|folder| parent(&folder).to_owned());
-            let system = [
-                format!("/usr/lib/{}-linux-gnu/amdgcn/bitcode", std::env::consts::ARCH),
-                "/usr/lib/llvm-*/lib/clang/*/amdgcn/bitcode".into(),
-                "/usr/lib64/amdgcn/bitcode".into(),
-            ];
-            let prefixes = environments.iter().cloned().chain(beside_programs).chain(["/opt/rocm*".into()]);
+            let installed = Installed::here();
+            let prefixes = environments.iter().cloned().chain(beside_programs).chain(installed.rocm);
             find(
-                [below(prefixes, &BITCODE_FOLDERS), system.into(), below(own_amd_tools(), &BITCODE_FOLDERS)]
-                    .concat(),
+                [
+                    below(prefixes, &BITCODE_FOLDERS),
+                    installed.bitcode,
+                    below(own_amd_tools(), &BITCODE_FOLDERS),
+                ]
+                .concat(),
             )
         });
         match named {

@@ -1,5 +1,6 @@
 //! Reads where clang or GCC looks for headers, from what it prints under `-v`.
 
+use kernelfan_engine::path::spell;
 use kernelfan_engine::{Probe, SearchPath};
 
 /// The search path that clang or gcc printed under `-v`, if it got that far.
@@ -8,14 +9,14 @@ pub(crate) fn search_path(probe: &mut Probe, log: &str, preamble: String) -> Opt
     let (mut list, mut passes, mut duplicates) = (None, 0, Vec::new());
     let mut missing = Vec::new();
     for line in log.lines() {
-        let quoted = |start: &str| Some(line.strip_prefix(start)?.strip_suffix('"')?.to_owned());
+        let quoted = |start: &str| Some(spell(line.strip_prefix(start)?.strip_suffix('"')?));
         missing.extend(quoted("ignoring nonexistent directory \""));
         duplicates.extend(quoted("ignoring duplicate directory \""));
         match line {
             "#include \"...\" search starts here:" => list = Some(&mut path.quoted),
             "#include <...> search starts here:" => list = Some(&mut path.angled),
             "End of search list." => (list, passes) = (None, passes + 1),
-            _ => list.iter_mut().for_each(|list| list.extend(line.strip_prefix(' ').map(Into::into))),
+            _ => list.iter_mut().for_each(|list| list.extend(line.strip_prefix(' ').map(spell))),
         }
     }
     // The output does not say where a missing folder would stand, and first is the safe guess.

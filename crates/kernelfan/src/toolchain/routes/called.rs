@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kernelfan_engine::os::NULL_DEVICE;
 use kernelfan_engine::os::is_executable;
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::{is_bare_name, join};
 use kernelfan_engine::{Engine, Inputs, Key, PathState, Roots, SearchPath};
 
@@ -72,8 +73,9 @@ pub(crate) fn route(engine: &Arc<Engine>, call: &CompilerCall) -> Result<Route, 
         // Debug information has the working folder, perhaps compressed, and by the name that the shell has for it.
         route.embeds_root = true;
         let root = engine.files().root();
-        let is_alias =
-            |path: &String| root != path && std::fs::canonicalize(path).is_ok_and(|real| real == root);
+        let is_alias = |path: &String| {
+            root != path && std::path::Path::new(path).real_path().is_ok_and(|real| real == root)
+        };
         environment.extend(variable("PWD").filter(is_alias).map(|path| ("PWD".into(), path)));
     }
     match engine.files().shortage() {

@@ -1,10 +1,11 @@
 //! CUDA to a cubin, PTX or a host object, with nvcc.
 
+use kernelfan_engine::os::{SYSTEM, System};
 use kernelfan_engine::path::parent;
 use kernelfan_engine::{Key, Roots, SCRATCH};
 
 use super::cuda_steps;
-use crate::model::Arch;
+use crate::model::{Arch, HostFormat};
 use crate::toolchain::discover::cuda_toolkit::{Toolkit, ptx_file};
 use crate::toolchain::discover::host_compiler::CCBIN;
 use crate::toolchain::host_link::HostLink;
@@ -76,7 +77,8 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     let folders = runtime_folders(toolchains, &toolkit, target.as_ref());
     let mut files = [facts.files, vec![toolkit.profile.clone(), toolkit.libdevice.clone()]].concat();
     if has_link {
-        files.extend(folders.iter().flatten().map(|folder| format!("{folder}/libcudadevrt.a")));
+        let device_runtime = options.host_format().archive("cudadevrt");
+        files.extend(folders.iter().flatten().map(|folder| format!("{folder}/{device_runtime}")));
         files.push(toolkit.optimizer());
         files.push(format!("{}/crt/link.stub", parent(&toolkit.profile)));
     }
@@ -87,8 +89,9 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
         ["crt/host_runtime.h", "crt/storage_class.h", "fatbinary_section.h"]
             .map(|name| format!("{folder}/{name}"))
     }));
-    // A wrapper may set variables for nvcc's programs, which its list of steps would not show.
-    let may_split = stages.len() == 1 && !toolchains.is_script(&toolkit.nvcc);
+    // A wrapper may set variables for nvcc's programs, which its list of steps would not show. On Windows the steps are
+    // in cmd's syntax.
+    let may_split = stages.len() == 1 && SYSTEM == System::Linux && !toolchains.is_script(&toolkit.nvcc);
     Ok(Route {
         ptx_bases: if options.shares_ptx && may_split && !is_object && !has_link && !has_lines {
             ptx_bases(&toolkit, request.arch())
@@ -98,7 +101,8 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
         split: may_split.then_some(Split::Driver(cuda_steps::SPLIT)),
         roots: Roots::default().with("cuda", toolkit.folder()),
         libraries: vec![toolkit.libdevice.clone()],
-        embeds_root: facts.flags.iter().any(|flag| matches!(flag.as_str(), "-G" | "--device-debug" | "-g")),
+        embeds_root: facts.flags.iter().any(|flag| matches!(flag.as_str(), "-G" | "--device-debug" | "-g"))
+            || SYSTEM != System::Linux && (has_lines || has_host_code),
         obeys_epoch: true,
         check: |sources, _| sources.iter().try_for_each(|source| check_source(source)),
         host_link: is_object.then(|| HostLink {
@@ -181,7 +185,8 @@ impl Nvcc<'_> {
         ];
         let link = words![..&self.start, ..link, ..&self.options.flags, Word::Parts(&[]), "-o", Word::Output];
         // Given a fatbin instead of an object, an optimizing link does not find the device runtime.
-        Stage { extension: "o", ..Stage::compile(Tracking::Depfile, vec![self.object()]) }
+        let extension = self.options.host_format().object_extension().trim_start_matches('.');
+        Stage { extension, ..Stage::compile(Tracking::Depfile, vec![self.object()]) }
             .then(Stage::link(vec![link]))
     }
 
@@ -243,7 +248,9 @@ impl Nvcc<'_> {
 
     /// Without --keep, the process's number ends up in a symbol.
     fn host_flags(&self) -> Vec<Word> {
-        words![format!("-O{}", self.level()), "-Xcompiler", "-fPIC", "--keep", "--keep-dir", SCRATCH]
+        // On Windows, Rust and CMake link the C runtime as a DLL.
+        let host = if self.options.host_format() == HostFormat::Coff { "/MD" } else { "-fPIC" };
+        words![format!("-O{}", self.level()), "-Xcompiler", host, "--keep", "--keep-dir", SCRATCH]
     }
 
     /// In a source with no external function, such as one of template instances, nvcc would put the time and the
@@ -365,6 +372,8 @@ fn is_lines(flag: &str) -> bool {
 /// nvcc splits values at commas and undoes one level of backslashes, and then a shell undoes another.
 fn define(text: &str) -> String {
     let escapes = [("\\", r"\\\\"), ("$", r"\\$"), ("`", r"\\`"), (",", r"\,"), ("\"", "\\\"")];
+    // cmd leaves backslashes, dollars and backquotes alone.
+    let escapes = if SYSTEM == System::Windows { &escapes[3..] } else { &escapes };
     escapes.iter().fold(format!("-D{text}"), |text, (plain, escaped)| text.replace(plain, escaped))
 }
 

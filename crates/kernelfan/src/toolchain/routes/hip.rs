@@ -1,12 +1,12 @@
 //! HIP to an AMD code object or a host object, with clang.
 
-use kernelfan_engine::os::NULL_DEVICE;
+use kernelfan_engine::os::{NULL_DEVICE, SYSTEM, System};
 use kernelfan_engine::path::{is_absolute, parent};
 use kernelfan_engine::{Headers, Job, Key, Probe, SearchPath};
 
 use super::hip_steps;
 use crate::Problem;
-use crate::model::Emit;
+use crate::model::{Emit, HostFormat};
 use crate::toolchain::discover::clang::{Clang, common, front_end, line_tables};
 use crate::toolchain::discover::environments::rocm_prefix;
 use crate::toolchain::discover::flags;
@@ -38,9 +38,18 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     let start = start(toolchains, options, &rocm.clang.0, &rocm.libraries);
     let is_object = options.emit == Emit::Object;
     let is_linked = !is_object && (options.is_linked || options.device_linking().0 != DeviceLinking::None);
-    let target = HostTarget::of(options)?;
+    let (target, is_coff) = (HostTarget::of(options)?, options.host_format() == HostFormat::Coff);
+    if is_object && is_coff && options.device_linking().0 != DeviceLinking::None {
+        let message = "HIP's relocatable objects cannot be joined on Windows";
+        return Err(Problem::unsupported(
+            message,
+            "leave -fgpu-rdc out, or build code objects and use `link`",
+        ));
+    }
     let machine = target.as_ref().map(|target| format!("--target={}", target.triple));
     let (stage, tracking): (&[&str], _) = match is_linked {
+        // Rust and CMake link the C runtime as a DLL.
+        _ if is_object && is_coff => (&["-fms-runtime-lib=dll", "-c"], Tracking::Stdout),
         _ if is_object => (&["-fPIC", "-c"], Tracking::Stdout),
         true => (
             &["--offload-device-only", "--no-gpu-bundle-output", "-fgpu-rdc", "-emit-llvm", "-c"],
@@ -70,7 +79,9 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     let compile = if is_object { compile } else { toolchains.with_flush_control(&rocm, compile)? };
     let link = if is_linked { rocm.link_bitcode(request) } else { Vec::new() };
     let dialect = words![..start, ..ANY_DEVICE, ..machine.iter(), ..front_end(options)];
-    let precompiled = if is_object || is_linked {
+    // Only on Linux have the stages been held against the plain command.
+    let may_split = SYSTEM == System::Linux;
+    let precompiled = if is_object || is_linked || !may_split {
         None
     } else {
         toolchains.precompiled_split(&rocm.clang.0, options, &compile)
@@ -113,7 +124,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     ];
     Ok(Route {
         // A wrapper may set variables for clang's programs, which its list of steps would not show.
-        split: (!toolchains.is_script(&clang.path)).then_some(Split::Driver(hip_steps::SPLIT)),
+        split: (may_split && !toolchains.is_script(&clang.path)).then_some(Split::Driver(hip_steps::SPLIT)),
         // The bundler runs llvm-objcopy to put bitcode into a relocatable object.
         tools: toolchains.with_programs(&route.tools, if is_relocatable { &helpers } else { &[] })?,
         host_link: Some(HostLink {

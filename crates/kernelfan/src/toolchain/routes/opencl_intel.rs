@@ -1,6 +1,7 @@
 //! OpenCL C to a binary for an Intel GPU, with ocloc.
 
 use kernelfan_engine::os::library_folders;
+use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::{file_name, parent};
 use kernelfan_engine::{Blob, Inputs, Job, Key, Probe, SCRATCH, SearchPath};
 use serde::{Deserialize, Serialize};
@@ -210,7 +211,7 @@ impl Toolchains {
                 ));
             };
             // `ocloc query` would write its answer to a file in the project.
-            let real = std::path::Path::new(compiler).canonicalize().unwrap_or_default();
+            let real = std::path::Path::new(compiler).real_path().unwrap_or_default();
             let version =
                 format!("(IGC {})", real.to_string_lossy().split_once(LOADED[0]).unwrap_or_default().1);
             let devices: Vec<String> = devices.map(Into::into).collect();

@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
-use super::FALLBACK_PROGRAM_FOLDERS;
+use super::programs::fallback_program_folders;
 use crate::Temporary;
 
 /// Starts the names of this process's scratch folders, and no other's.
@@ -50,7 +50,7 @@ fn start() -> Option<ChildStdin> {
         .args(["-c", include_str!("guardian.sh"), "kernelfan-guardian"])
         .arg(std::path::absolute(std::env::temp_dir()).ok()?.join(&*PREFIX));
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let folders = FALLBACK_PROGRAM_FOLDERS.map(Into::into).into_iter().chain(std::env::split_paths(&path));
+    let folders = fallback_program_folders().into_iter().map(Into::into).chain(std::env::split_paths(&path));
     shell.env_clear().env("PATH", std::env::join_paths(folders).ok()?).current_dir("/");
     // In a group of its own, so that a signal to this process's group does not reach it.
     shell

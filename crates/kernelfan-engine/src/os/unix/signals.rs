@@ -1,20 +1,7 @@
 //! The signals that end compilers, and those that ask kernelfan to end.
 
-/// A signal that ends a process.
-pub struct Signal {
-    /// As an exit status gives it.
-    pub number: i32,
-    /// Such as `SIGKILL`.
-    pub name: &'static str,
-    /// The words in which a compiler's driver reports it for one of its children.
-    pub description: &'static str,
-    /// Whether a process brings it on itself, by a bug.
-    pub is_fault: bool,
-}
-
-const fn signal(number: i32, name: &'static str, description: &'static str, is_fault: bool) -> Signal {
-    Signal { number, name, description, is_fault }
-}
+use crate::os::Signal;
+use crate::os::programs::signal;
 
 /// Those that compilers are known to die of.
 pub const SIGNALS: [Signal; 10] = [

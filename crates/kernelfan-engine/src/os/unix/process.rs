@@ -12,6 +12,18 @@ use super::guardian;
 use crate::Exit;
 use crate::transcript::{LOG_HEAD, Transcript};
 
+/// Has glibc's malloc ask for huge pages. Compilers then take fewer page faults, and write the same bytes.
+const COMPILER_TUNING: (&str, &str) = ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
+/// The unit of `ru_maxrss`.
+const MEMORY_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
+
+/// The command for a job's `words`, with no variable but those that lead it to its `scratch` folder.
+pub(crate) fn job_command(words: &[String], scratch: &str) -> io::Result<Command> {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env_clear().envs([("TMPDIR", scratch), COMPILER_TUNING]);
+    Ok(command)
+}
+
 /// Runs `command` to its end, and returns how it ended and its peak memory.
 pub(crate) async fn run(
     mut command: Command,
@@ -88,10 +100,10 @@ impl ProcessGroup {
         // SAFETY: both pointers are valid for writing.
         retry(|| unsafe { libc::wait4(self.0, &mut status, 0, usage.as_mut_ptr()) })?;
         // SAFETY: all zeroes is a valid `rusage`.
-        let peak_kibibytes = unsafe { usage.assume_init() }.ru_maxrss;
+        let peak = unsafe { usage.assume_init() }.ru_maxrss;
         let status = ExitStatus::from_raw(status);
         let exit = status.signal().map_or(Exit::Code(status.code().unwrap_or(1)), Exit::Signal);
-        Ok((exit, peak_kibibytes as u64 * 1024))
+        Ok((exit, peak as u64 * MEMORY_UNIT))
     }
 }
 
@@ -104,6 +116,12 @@ impl Drop for ProcessGroup {
 /// Replaces this process by `command`, and returns only if that cannot be started.
 pub fn become_program(command: &mut Command) -> io::Error {
     command.exec()
+}
+
+/// Unlike `exit`, this frees nothing that other threads still use.
+pub(in crate::os) fn exit(status: u8) -> ! {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::_exit(status.into()) }
 }
 
 /// Whether a process has been stopped by a signal.

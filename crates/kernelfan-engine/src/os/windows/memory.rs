@@ -1,0 +1,11 @@
+//! How much memory jobs may take.
+
+use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+
+/// Windows promises no more than it has, so what is left to commit counts too.
+pub(crate) fn available() -> u64 {
+    let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
+    // SAFETY: `status` is valid for writing, and says its size.
+    let asked = super::check(unsafe { GlobalMemoryStatusEx(&mut status) });
+    asked.map_or(u64::MAX, |()| status.ullAvailPhys.min(status.ullAvailPageFile))
+}

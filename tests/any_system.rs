@@ -1,0 +1,12 @@
+//! The end-to-end tests that need only a clang and AMD's device libraries. Elsewhere than on Linux, `KERNELFAN_CLANG` and
+//! `HIP_DEVICE_LIB_PATH` name those, unless they are found.
+
+#[allow(dead_code, reason = "the other test program uses the rest")]
+mod project;
+#[allow(dead_code, reason = "the other test program uses the rest")]
+mod tools;
+
+mod everyday;
+mod freshness;
+#[cfg(windows)]
+mod windows;
