@@ -4,8 +4,10 @@
 //! It leaves out the compiler and its own headers, since a package's user need not have those.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env::consts::{ARCH, OS};
 use std::path::Path;
 
+use kernelfan_engine::os::{SYSTEM, System};
 use kernelfan_engine::{Digest, Input, Key, PathState, os, path};
 use serde::{Deserialize, Serialize};
 
@@ -183,7 +185,10 @@ pub(crate) fn settings(
     defines.sort();
     let host = match HostTarget::of(&unit.settings.options) {
         _ if *emit == Emit::Device => String::new(),
-        Ok(target) => target.map_or(std::env::consts::ARCH, |target| target.processor).into(),
+        Ok(Some(target)) => target.processor.into(),
+        // A bare processor means Linux.
+        Ok(None) if SYSTEM == System::Linux => ARCH.into(),
+        Ok(None) => format!("{ARCH} {OS}"),
         Err(_) => host_target.clone().unwrap_or_default(),
     };
     let rest = (
