@@ -42,7 +42,7 @@ pub(crate) fn test(arguments: &[String]) -> Result<()> {
     let (target, work) = (repository().join("target"), tempfile::tempdir()?);
     let build = |mut kernelfan: Command, name: &str| {
         kernelfan
-            .args(["build", "--no-cache", "--out-dir", name, "--manifest"])
+            .args(["build", "--no-cache", "--out-dir", name, "--manifest-path"])
             .arg(repository().join("targets.toml"));
         run(kernelfan.current_dir(&work))
     };
