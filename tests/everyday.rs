@@ -39,7 +39,8 @@ fn the_repositorys_kernel_is_built_once_analyzed_and_packaged() {
     project.built().compiles(0);
     assert!(project.outputs() == outputs);
 
-    project.run(&["analyze", "-t", "Fiji", "--save-baseline", "figures.tsv"]).exits(0).says("blur_h");
+    project.run(&["analyze", "-t", "Fiji", "--save-baseline", "figures.tsv"]).exits(0);
+    assert!(project.read("figures.tsv").contains("blur_h"));
     project.run(&["analyze", "-t", "Fiji", "--baseline", "figures.tsv"]).exits(0);
     for package in ["dist", "dist", "dist.tar.zst"] {
         project.run(&["package", "-o", package, "--header"]).exits(0);

@@ -1,12 +1,16 @@
 //! What only Windows has.
 
+use std::collections::BTreeSet;
 use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::time::Duration;
 
-use kernelfan_engine::os::shell_command;
+use windows_sys::Win32::System::Diagnostics::ToolHelp::{
+    CreateToolhelp32Snapshot, PROCESSENTRY32W, Process32NextW, TH32CS_SNAPPROCESS,
+};
 
 use crate::everyday::{Running, wait_for_builds, watch};
-use crate::project::{KERNEL, PLAIN, Project, wait_until};
+use crate::project::{KERNEL, PLAIN, Project, Run, wait_until};
 
 #[test]
 fn paths_may_have_a_drive_either_slash_any_case_spaces_and_any_length() {
@@ -57,24 +61,44 @@ fn a_rename_waits_for_a_reader_to_close_the_file() {
     assert_eq!(project.read("old"), "newer");
 }
 
+/// The number of each process, and that of its parent.
+fn processes() -> BTreeSet<(u32, u32)> {
+    let mut entry = PROCESSENTRY32W { dwSize: size_of::<PROCESSENTRY32W>() as u32, ..Default::default() };
+    let mut all = BTreeSet::new();
+    // SAFETY: nothing else owns the handle, and `entry` says its size.
+    unsafe {
+        let snapshot = OwnedHandle::from_raw_handle(CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0));
+        while Process32NextW(snapshot.as_raw_handle(), &mut entry) != 0 {
+            all.insert((entry.th32ProcessID, entry.th32ParentProcessID));
+        }
+    }
+    all
+}
+
+fn descendants(root: u32, all: &BTreeSet<(u32, u32)>) -> BTreeSet<(u32, u32)> {
+    let children = all.iter().filter(|(_, parent)| *parent == root);
+    children.flat_map(|child| descendants(child.0, all).into_iter().chain([*child])).collect()
+}
+
 #[test]
 fn no_compiler_outlives_a_time_limit_or_a_kill() {
     let endless =
         (0..40).map(|n| format!("#define A{} A{n} A{n}\n", n + 1)).collect::<String>() + "#define A0\nA40\n";
-    let project = Project::with_kernel(&endless, "timeout = '20s'");
-    let compilers = || {
-        let mut list = shell_command(
-            "wmic process get commandline || powershell -c \"(gcim Win32_Process).CommandLine\"",
-        );
-        let text = String::from_utf8_lossy(&list.output().unwrap().stdout).replace('\0', "");
-        text.lines().filter(|line| line.contains("OUTLIVING")).filter(|line| line.contains("-cc1")).count()
+    let project = Project::with_kernel(&endless, "timeout = '10s'");
+    let start = || {
+        let (build, mut compilers) = (project.spawn(&["build"]), BTreeSet::new());
+        wait_until("a compiler has run for longer than any probe", || {
+            compilers = descendants(build.id(), &processes());
+            std::thread::sleep(Duration::from_secs(3));
+            !compilers.is_empty() && compilers.is_subset(&processes())
+        });
+        (build, compilers)
     };
-    let build = Running(project.spawn(&["build", "-D", "OUTLIVING"]));
-    wait_until("a compiler runs", || compilers() > 0);
-    drop(build);
-    wait_until("it is gone", || compilers() == 0);
+    let (build, compilers) = start();
+    drop(Running(build));
+    wait_until("it is gone", || compilers.is_disjoint(&processes()));
 
-    project.edit("targets.toml", "20s", "2s");
-    project.build(&["-D", "OUTLIVING"]).exits(1).says("timed out");
-    assert_eq!(compilers(), 0);
+    let (build, compilers) = start();
+    Run::from(build.wait_with_output().unwrap()).exits(1).says("timed out");
+    assert!(compilers.is_disjoint(&processes()));
 }

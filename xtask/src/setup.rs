@@ -138,7 +138,8 @@ pub(crate) fn for_benchmarking() -> Result<()> {
 
 /// What builds for Windows. `cargo xtask test-windows` installs the rest itself.
 pub(crate) fn for_windows() -> Result<()> {
-    let packages = ["gcc-mingw-w64-x86-64-win32", "wine", "wine64", "python3-pip", "zip"];
+    // Without the preloader, now and then a program fails to start.
+    let packages = ["gcc-mingw-w64-x86-64-win32", "wine", "wine64", "wine64-preloader", "python3-pip", "zip"];
     debian(&[CLANG_PACKAGES, &packages].concat())?.map_err(anyhow::Error::msg)?;
     conda("rocm", &["--no-deps", DEVICE_LIBRARIES])
 }

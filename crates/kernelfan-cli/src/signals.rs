@@ -15,6 +15,7 @@ static HAS_ARRIVED: AtomicBool = AtomicBool::new(false);
 static REACTION: Mutex<Option<Box<dyn Fn() + Send>>> = Mutex::new(None);
 
 pub(crate) fn listen() -> std::io::Result<()> {
+    os::end_children_with_this_process()?;
     os::on_termination(|| {
         // One signal often arrives twice, once for the process and once for its group.
         if HAS_ARRIVED.swap(true, Ordering::SeqCst) {

@@ -214,6 +214,7 @@ mod tests {
             ("/opt/rocm/include/hip.h", Root::Toolchain("rocm"), "include/hip.h"),
             ("/opt/rocm/llvm/bin/clang", Root::Toolchain("clang"), "bin/clang"),
             ("/opt/rocm-6/a.h", Root::System, "/opt/rocm-6/a.h"),
+            #[cfg(unix)]
             ("/usr/include/stdio.h", Root::System, "/usr/include/stdio.h"),
         ] {
             assert_eq!(roots.split(&path.into()), RootedPath { root, rest });

@@ -127,7 +127,8 @@ fn open(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(false).open(path)
 }
 
-#[cfg(test)]
+// Only the launcher takes seats, and on Windows it runs the plain compiler.
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

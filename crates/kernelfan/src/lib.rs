@@ -48,7 +48,8 @@ mod launcher;
 
 mod embed;
 
-#[cfg(test)]
+// Its seeds come from compilers that only Linux has.
+#[cfg(all(test, target_os = "linux"))]
 mod fuzz;
 
 #[cfg(feature = "baseline")]

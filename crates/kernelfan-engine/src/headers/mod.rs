@@ -4,7 +4,8 @@
 mod dependencies;
 pub(crate) mod depfile;
 mod directives;
-#[cfg(test)]
+// Its seeds come from Linux's compilers and headers.
+#[cfg(all(test, target_os = "linux"))]
 mod fuzz;
 mod lexer;
 mod macros;

@@ -24,7 +24,7 @@ pub use system::files::{
     name_flaw, open_file_limit, set_folder_time, symlink, user_cache_folder,
 };
 pub(crate) use system::memory;
-pub use system::process::{ProcessGroup, become_program};
+pub use system::process::{ProcessGroup, become_program, end_children_with_this_process};
 pub(crate) use system::process::{host_name, is_suspended, job_command, run};
 pub use system::programs::{
     LIBRARY_INDEX, PYTHON_PACKAGES, fallback_program_folders, imported_libraries, library_folders,

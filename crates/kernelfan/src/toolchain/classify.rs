@@ -124,7 +124,6 @@ mod tests {
 
     #[test]
     fn only_errors_in_the_source_are_rejections() {
-        let killed = Ending::Killed("SIGKILL".into());
         for (code, log, expected) in [
             (1, "k.cl:2:1: error: expected ';'\n    2 | // LLVM ERROR: out of memory", Ending::Rejected),
             (2, "k.cu(4): error: identifier \"x\" is undefined", Ending::Rejected),
@@ -138,12 +137,14 @@ mod tests {
                 Ending::Failed,
             ),
             (1, "fatal error: error in backend: Cannot select: t5", Ending::Crashed),
+            #[cfg(unix)]
             (
                 254,
                 "clang: error: unable to execute command: Killed\nPLEASE submit a bug report",
-                killed.clone(),
+                Ending::Killed("SIGKILL".into()),
             ),
-            (137, "k.cl:2:1: error: expected ';'", killed),
+            #[cfg(unix)]
+            (137, "k.cl:2:1: error: expected ';'", Ending::Killed("SIGKILL".into())),
         ] {
             assert_eq!(compile(Exit::Code(code), log), expected, "{log}");
         }

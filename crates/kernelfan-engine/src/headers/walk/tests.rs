@@ -1,6 +1,6 @@
 use super::*;
+use crate::SearchPath;
 use crate::testing::Folder;
-use crate::{Roots, SearchPath, os};
 
 /// Walks `k.c` along `first`, `last`. `read` is the compiler's depfile, if it wrote one.
 fn walk(folder: &Folder, files: &Files, read: Option<&[&str]>) -> Dependencies {
@@ -113,13 +113,14 @@ fn long_chains_of_aliases_and_of_computed_includes_end() {
     assert!(walk(&folder, &folder.files(), None).paths.contains_key("last/1000.h"));
 }
 
+#[cfg(unix)]
 #[test]
 fn which_paths_are_one_file_counts_under_pragma_once() {
     for (text, matters) in [("#pragma once", true), ("int a;", false)] {
         let folder = Folder::new(&[("k.c", "#include \"a.h\"\n#include \"b.h\""), ("a.h", text)]);
-        os::symlink("a.h".as_ref(), &folder.path("b.h")).unwrap();
+        crate::os::symlink("a.h".as_ref(), &folder.path("b.h")).unwrap();
         let files = folder.files();
-        let inputs = walk(&folder, &files, None).inputs(&files, &Roots::default());
+        let inputs = walk(&folder, &files, None).inputs(&files, &Default::default());
         assert_eq!(folder.files().first_change(&inputs), None);
         std::fs::remove_file(folder.path("b.h")).unwrap();
         folder.write("b.h", text);
@@ -128,12 +129,13 @@ fn which_paths_are_one_file_counts_under_pragma_once() {
     }
 }
 
+#[cfg(unix)]
 #[test]
 fn a_place_that_cannot_be_examined_is_not_absent() {
     let folder = Folder::new(&[("k.c", "#include <a.h>"), ("last/a.h", "")]);
     let files = folder.files();
-    let inputs = walk(&folder, &files, None).inputs(&files, &Roots::default());
-    os::symlink("first".as_ref(), &folder.path("first")).unwrap();
+    let inputs = walk(&folder, &files, None).inputs(&files, &Default::default());
+    crate::os::symlink("first".as_ref(), &folder.path("first")).unwrap();
     assert!(folder.files().first_change(&inputs).is_some());
     assert_eq!(walk(&folder, &folder.files(), None).doubt.unwrap(), "first/a.h cannot be examined");
 }

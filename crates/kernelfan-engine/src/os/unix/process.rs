@@ -113,6 +113,11 @@ impl Drop for ProcessGroup {
     }
 }
 
+/// The guardian sees to that.
+pub fn end_children_with_this_process() -> io::Result<()> {
+    Ok(())
+}
+
 /// Replaces this process by `command`, and returns only if that cannot be started.
 pub fn become_program(command: &mut Command) -> io::Error {
     command.exec()

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::windows::io::{AsRawHandle, HandleOrNull, OwnedHandle};
+use std::os::windows::io::{AsRawHandle, HandleOrNull, IntoRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -109,18 +109,7 @@ pub struct ProcessGroup {
 impl ProcessGroup {
     /// Starts `command`. It is consumed, so that this process holds no copy of the child's pipes.
     pub fn spawn(mut command: Command) -> io::Result<Self> {
-        // SAFETY: both arguments may be null, and nothing else owns the new handle.
-        let job = unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(ptr::null(), ptr::null())) };
-        let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
-        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-        // The second keeps a compiler that crashes from waiting in a dialog.
-        limits.BasicLimitInformation.LimitFlags =
-            JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
-        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
-        // SAFETY: the handle is open, and `limits` is the struct of this class.
-        check(unsafe {
-            SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size)
-        })?;
+        let job = new_job()?;
         // It starts nothing before it is in the job. In a group of its own, the console's Ctrl-C does not reach it.
         let mut child = command.creation_flags(CREATE_SUSPENDED | CREATE_NEW_PROCESS_GROUP).spawn()?;
         // SAFETY: both handles are open.
@@ -172,6 +161,30 @@ impl Drop for ProcessGroup {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
+}
+
+/// A job object whose processes are killed when its last handle is closed.
+fn new_job() -> io::Result<OwnedHandle> {
+    // SAFETY: both arguments may be null, and nothing else owns the new handle.
+    let job = unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(ptr::null(), ptr::null())) };
+    let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
+    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+    // The second keeps a compiler that crashes from waiting in a dialog.
+    limits.BasicLimitInformation.LimitFlags =
+        JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
+    let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+    // SAFETY: the handle is open, and `limits` is the struct of this class.
+    check(unsafe { SetInformationJobObject(job.as_raw_handle(), class, (&raw const limits).cast(), size) })?;
+    Ok(job)
+}
+
+/// Makes every child end with this process, even one that had not yet joined its group. Only a program may ask this of
+/// itself, and not a library of its host.
+pub fn end_children_with_this_process() -> io::Result<()> {
+    // The handle stays open until the process ends.
+    let job = new_job()?.into_raw_handle();
+    // SAFETY: both handles are open.
+    check(unsafe { AssignProcessToJobObject(job, GetCurrentProcess()) })
 }
 
 fn exit_code(process: &OwnedHandle, milliseconds: u32) -> Option<i32> {
