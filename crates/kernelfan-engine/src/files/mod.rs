@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
-use kernelfan_cache::{Cache, Digest, Key};
+use kernelfan_cache::{Address, Cache, Digest, Key, seal, unseal};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -235,11 +235,14 @@ impl Files {
         let key = Key::new("without prefix").part(digest).part(prefix).finish();
         // The lock is held while the file is read, since all that wait want the same files.
         *self.relocated.lock().unwrap().entry(key).or_insert_with(|| {
-            let index = self.cache.as_ref().map(|cache| cache.index());
-            index.and_then(|index| index.get(key)).map(Digest::from).or_else(|| {
+            // A record, since only one process at a time has the index, and many launchers ask at once.
+            let (cache, address) = (self.cache.as_ref(), Address::Record(key));
+            let stored =
+                cache.and_then(|cache| <[u8; 32]>::try_from(unseal(key, &cache.get(address)?)?).ok());
+            stored.map(Digest::from).or_else(|| {
                 let bytes = fs::read(&*tool.path).ok().filter(|bytes| Digest::of(bytes) == digest)?;
                 let without = crate::portable::digest_without(&bytes, prefix);
-                index.inspect(|index| index.set(key, without.as_bytes()));
+                cache.map(|cache| cache.put(address, &seal(key, without.as_bytes())));
                 Some(without)
             })
         })
