@@ -91,3 +91,14 @@ fn a_jobserver_gives_the_slots_and_gets_them_back_from_a_killed_launcher() {
     slow.kill().and_then(|()| slow.wait()).unwrap();
     wait_until("the token is back", || tokens.read(&mut [0; 9]).is_ok_and(|count| count == 1));
 }
+
+#[test]
+fn a_hit_reads_no_tool_while_another_launcher_has_the_index() {
+    let project = project();
+    assert!(launcher(&project, "k0.cu", &[]).status().unwrap().success());
+    let opened = project.shell(&format!(
+        "mkdir -p ../cache/kernelfan-v1/index
+         flock ../cache/kernelfan-v1/index/lock strace -f -e trace=openat $KERNELFAN nvcc -c k0.cu {ARCHS} 2>&1"
+    ));
+    assert!(opened.contains("/records/") && !opened.contains("/cicc\""), "{opened}");
+}
