@@ -24,7 +24,8 @@ fn project(file: &str, target: &str, is_linked: bool) -> Project {
 }
 
 fn assert_builds(file: &str, target: &str, variables: &[(&str, &Path)], version: &str) {
-    for is_linked in [false, true] {
+    // The newest lld is 22, which cannot read the bitcode of clang 23.
+    for is_linked in [false, true].into_iter().filter(|is_linked| !is_linked || version != "23.") {
         let mut project = project(file, target, is_linked);
         variables.iter().for_each(|(name, value)| project.set_variable(name, value));
         let run = project.built().says_times("warning", 0);

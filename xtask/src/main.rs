@@ -113,7 +113,11 @@ fn main() -> Result<()> {
 
 fn lint() -> Result<()> {
     std::fs::copy(repository().join("Cargo.lock"), repository().join("examples/Cargo.lock"))?;
-    for (manifest, locked) in [("Cargo.toml", Some("--locked")), ("examples/Cargo.toml", None)] {
+    for (manifest, locked) in [
+        ("Cargo.toml", Some("--locked")),
+        (setup::CONDA_CREATE, Some("--locked")),
+        ("examples/Cargo.toml", None),
+    ] {
         run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
         let mut clippy = cargo();
         clippy

@@ -6,7 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use crate::programs::{cargo, output, run};
+use crate::programs::{cargo, output, repository, run};
+
+pub(crate) const CONDA_CREATE: &str = "xtask/conda-create/Cargo.toml";
 
 /// The AMD compiler: as Debian and Ubuntu name it, and as conda-forge does.
 const CLANG_PACKAGES: &[&str] = &["clang-22", "lld-22", "llvm-22"];
@@ -196,28 +198,24 @@ fn debian(packages: &[&str]) -> Result<Result<(), String>> {
 
 pub(crate) fn conda(name: &str, packages: &[&str]) -> Result<()> {
     install_once(name, packages, |folder, packages| {
-        let mut create =
-            match ["micromamba", "mamba", "conda"].into_iter().find_map(|name| which::which(name).ok()) {
-                Some(installer) => {
-                    let mut create = Command::new(installer);
-                    create.args(["create", "--yes", "--override-channels"]);
-                    create
-                }
-                None => rattler_create()?,
-            };
-        output(create.args(["--channel", "conda-forge", "--prefix"]).arg(folder).args(packages)).map(drop)
+        let mut create;
+        if let Some(installer) =
+            ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok())
+        {
+            create = Command::new(installer);
+            create.args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]);
+        } else {
+            eprintln!(
+                "There is no micromamba, mamba or conda, so an installer is built. That takes some minutes, once."
+            );
+            create = cargo();
+            create
+                .args(["run", "--locked", "--manifest-path"])
+                .arg(repository().join(CONDA_CREATE))
+                .arg("--");
+        }
+        output(create.arg(folder).args(packages)).map(drop)
     })
-}
-
-/// The conda project's own installer, which Cargo can build.
-fn rattler_create() -> Result<Command> {
-    install_once("rattler", &["rattler-bin@0.5.14"], |folder, packages| {
-        let install = ["install", "--debug", "--locked", "--config=profile.dev.debug=false", "--root"];
-        run(cargo().args(install).arg(folder).args(packages))
-    })?;
-    let mut create = Command::new(tools("rattler")?.join("bin/rattler"));
-    create.arg("create");
-    Ok(create)
 }
 
 /// A folder is complete once it names its packages, so an interrupted install starts afresh.
