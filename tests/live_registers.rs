@@ -71,6 +71,18 @@ fn the_peak_leads_to_the_line_whose_values_fill_the_registers() {
 }
 
 #[test]
+fn a_function_with_all_255_registers_is_followed() {
+    let project = heavy_project();
+    project.edit("nvidia.cu", "60", "300");
+    let figures = &project.run(&["analyze", "-k", "nvidia", "--format=json"]).json()["functions"][0];
+    assert_eq!(figures["registers"], 255);
+    let listed =
+        &project.run(&["disasm", "nvidia", "--live", "--format=json"]).exits(0).json()["functions"][0];
+    assert!((245..=253).contains(&number(&listed["peak-live"])), "{}", listed["peak-live"]);
+    assert_eq!(listed["holders"][0]["source"]["line"], 4, "{}", listed["holders"]);
+}
+
+#[test]
 fn live_registers_agree_with_llvms_own() {
     let read = |path: &str| std::fs::read_to_string(repository().join(path)).unwrap();
     let branching = heavy("kernel void branching(global", "get_global_id(0)")

@@ -24,9 +24,13 @@ pub(super) struct CodeFile {
 
 impl CodeFile {
     pub(super) fn of(unit: &Unit) -> Result<Self> {
+        Self::new(unit.device_code()?)
+    }
+
+    pub(super) fn new(bytes: Vec<u8>) -> Result<Self> {
         let folder = TemporaryFolder::new_in(&std::env::temp_dir())
             .map_err(|error| Error::io("write to", &std::env::temp_dir(), &error))?;
-        let (path, bytes) = (folder.path().join("code"), unit.device_code()?);
+        let path = folder.path().join("code");
         fs::write(&path, &bytes).map_err(|error| Error::io("write", &path, &error))?;
         Ok(Self { path, bytes, _folder: folder })
     }

@@ -122,6 +122,20 @@ pub(super) fn functions(
     Ok(functions)
 }
 
+/// A copy in which each function that claims 255 registers claims 254. nvdisasm refuses to follow the lives of 255, though
+/// the code names only 253 of them.
+#[cfg(feature = "analysis")]
+pub(crate) fn with_followable_registers(bytes: &[u8]) -> Vec<u8> {
+    let mut copy = bytes.to_vec();
+    let attributes = Elf::parse(bytes, KIND).and_then(|elf| attributes(elf.section(".nv.info")));
+    for (attribute, value) in attributes.unwrap_or_default() {
+        if attribute == REGISTER_COUNT && word(value, 4) == Some(255) {
+            copy[value.as_ptr().addr() - bytes.as_ptr().addr() + 4] = 254;
+        }
+    }
+    copy
+}
+
 /// A cubin has only the place and size of each.
 fn arguments(attributes: &[(u8, &[u8])]) -> Option<Vec<Argument>> {
     let mut numbered = std::collections::BTreeMap::new();

@@ -27,6 +27,8 @@ mod spirv;
 mod ze_info;
 
 pub(crate) use amd::{callees_may_spill, has_writable_data};
+#[cfg(feature = "analysis")]
+pub(crate) use cubin::with_followable_registers;
 pub(crate) use diagnostic::is_source_excerpt;
 pub use diagnostic::{Diagnostic, Severity};
 pub(crate) use elf::strong_symbols;
