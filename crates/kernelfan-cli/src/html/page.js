@@ -221,7 +221,8 @@ function showCurve(listing) {
     const position = Math.floor(((event.clientX - left) / width) * instructions.length);
     select(listing, Math.max(0, Math.min(position, instructions.length - 1)));
   };
-  byId("caption").textContent = `Live registers, up to ${peakLive}, over ${instructions.length} instructions: ${listing.mix}.`;
+  byId("caption").textContent =
+    `Live registers, up to ${peakLive}, over ${instructions.length} instructions: ${listing.mix}.`;
 }
 
 /** @param {Listing} listing */
