@@ -146,7 +146,7 @@ fn lint() -> Result<()> {
         "force",
     ];
     run(Command::new(web.join("node"))
-        .arg(web.join("tsc"))
+        .arg(setup::tools("web/lib/node_modules/typescript/bin/tsc")?)
         .args(strict)
         .arg(PAGE_SCRIPT)
         .current_dir(repository()))
