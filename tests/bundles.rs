@@ -146,7 +146,7 @@ fn an_entry_has_its_archs_very_name_or_there_is_no_bundle() {
         // A clang that knows gfx950, beside a bundler that does not.
         project.shell(
             "mkdir ../bin; cp -L /usr/bin/clang-22 ../bin/clang; ln -s /usr/lib/llvm-22/lib ../lib\n\
-             ln -s /usr/lib/llvm-22/bin/ld.lld /usr/lib/llvm-19/bin/clang-offload-bundler ../bin",
+             ln -s /usr/lib/llvm-22/bin/ld.lld /usr/lib/llvm-19/bin/clang-offload-bundler /usr/lib/llvm-19/bin/llvm-objcopy ../bin",
         );
         project.edit("targets.toml", "device-libs", "path = \"../bin/clang\"\ndevice-libs");
         project.build(&[]).exits(1).says("does not know gfx950:xnack+").says("clang-tools-22");

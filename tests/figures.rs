@@ -100,8 +100,10 @@ fn analyze_puts_the_worst_first_in_every_format() {
         stress("k.cl", include_str!("fixtures/stress.cl"), "targets = [\"Fiji\", \"Baffin\", \"tgllp\"]");
     let rows =
         project.run(&["analyze", "--format", "json", "-t", "Fiji"]).exits(0).json()["functions"].clone();
-    let spills: Vec<_> = rows.as_array().unwrap().iter().map(|row| row["spills"].as_u64().unwrap()).collect();
-    assert!(spills[0] > 0 && spills.is_sorted_by(|a, b| a >= b), "{spills:?}");
+    let names: Vec<_> =
+        rows.as_array().unwrap().iter().map(|row| row["function"].as_str().unwrap()).collect();
+    assert_eq!(names[..5], ["spills_vgprs", "private_array", "many_vgprs", "spills_sgprs", "much_shared"]);
+    assert_eq!(names.last(), Some(&"light"));
     project.run(&["analyze"]).exits(0).says("Fiji, Baffin").says("tgllp");
 
     let csv = project.run(&["analyze", "--format", "csv"]).exits(0).stdout;
