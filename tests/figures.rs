@@ -100,15 +100,14 @@ fn analyze_puts_the_worst_first_in_every_format() {
         stress("k.cl", include_str!("fixtures/stress.cl"), "targets = [\"Fiji\", \"Baffin\", \"tgllp\"]");
     let rows =
         project.run(&["analyze", "--format", "json", "-t", "Fiji"]).exits(0).json()["functions"].clone();
-    let names: Vec<_> =
-        rows.as_array().unwrap().iter().map(|row| row["function"].as_str().unwrap()).collect();
+    let names: Vec<_> = rows.as_array().unwrap().iter().map(|row| row["name"].as_str().unwrap()).collect();
     assert_eq!(names[..5], ["spills_vgprs", "private_array", "many_vgprs", "spills_sgprs", "much_shared"]);
     assert_eq!(names.last(), Some(&"light"));
     project.run(&["analyze"]).exits(0).says("Fiji, Baffin").says("tgllp");
 
     let csv = project.run(&["analyze", "--format", "csv"]).exits(0).stdout;
     let theirs = "DEVICE,SCRATCH_MEM,THREADS_PER_WORKGROUP,WAVEFRONT_SIZE,AVAILABLE_LDS_BYTES,USED_LDS_BYTES,AVAILABLE_SGPRs,USED_SGPRs,SGPR_SPILLS,AVAILABLE_VGPRs,USED_VGPRs,VGPR_SPILLS,CL_WORKGROUP_X_DIMENSION,CL_WORKGROUP_Y_DIMENSION,CL_WORKGROUP_Z_DIMENSION,ISA_SIZE";
-    assert_eq!(csv.lines().next().unwrap(), format!("{theirs},kernel,function,occupancy"));
+    assert!(csv.starts_with(&format!("{theirs},kernel,function,occupancy,")), "{csv}");
     let row = csv.lines().find(|line| line.starts_with("Fiji") && line.contains("required_size")).unwrap();
     assert!(row.starts_with("Fiji,0,128,64,65536,0,") && row.contains(",0,16,4,2,"), "{row}");
 }

@@ -5,7 +5,7 @@ use crate::project::{PLAIN, Project};
 #[test]
 fn doctor_names_the_generations_that_cannot_be_built_and_their_mend() {
     let run = Project::new(&[]).run(&["doctor"]).exits(0).says("RDNA 4     gfx1200 gfx1201, such as");
-    run.says("rocm-device-libs").says("Volta      sm_70").says("CUDA 12.9").says_times("Hopper", 0);
+    run.says("init --pixi").says("Volta      sm_70").says("CUDA 12.9").says_times("Hopper", 0);
 }
 
 #[test]

@@ -81,6 +81,16 @@ fn main() -> Result<()> {
         }
         Task::Test { extended: true, arguments } => {
             setup::for_extended_testing()?;
+            // Its dependencies take minutes to check, which `lint` cannot spare.
+            run(cargo().args([
+                "clippy",
+                "--locked",
+                "--manifest-path",
+                setup::CONDA_CREATE,
+                "--",
+                "-D",
+                "warnings",
+            ]))?;
             run(cargo()
                 .args(["test", "--workspace", "--locked", "--test=end_to_end", "--", "--ignored"])
                 .args(arguments))
@@ -113,11 +123,7 @@ fn main() -> Result<()> {
 
 fn lint() -> Result<()> {
     std::fs::copy(repository().join("Cargo.lock"), repository().join("examples/Cargo.lock"))?;
-    for (manifest, locked) in [
-        ("Cargo.toml", Some("--locked")),
-        (setup::CONDA_CREATE, Some("--locked")),
-        ("examples/Cargo.toml", None),
-    ] {
+    for (manifest, locked) in [("Cargo.toml", Some("--locked")), ("examples/Cargo.toml", None)] {
         run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
         let mut clippy = cargo();
         clippy
@@ -125,6 +131,7 @@ fn lint() -> Result<()> {
             .args(locked);
         run(clippy.args(["--", "-D", "warnings"]).env("CUDA_PATH", setup::tools("cuda")?))?;
     }
+    run(cargo().args(["fmt", "--check", "--manifest-path", setup::CONDA_CREATE]))?;
     other_systems::lint()?;
     // rustfmt does not find files that are only included.
     let included = ["embed/interface.rs", "model/lookup.rs"]

@@ -73,7 +73,7 @@ pub(crate) fn folders(probe: &mut Probe, pattern: &str) -> Vec<String> {
         return probe.is_folder(pattern).then(|| pattern.into()).into_iter().collect();
     };
     let (folder, start) = (parent(before), file_name(before));
-    let (end, after) = after.split_at(after.find('/').unwrap_or(after.len()));
+    let (end, after) = after.split_at(after.find(std::path::is_separator).unwrap_or(after.len()));
     let mut names = probe.list(folder);
     names.retain(|name| name.starts_with(start) && name.ends_with(end));
     let version = |name: &String| {
