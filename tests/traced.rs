@@ -114,6 +114,12 @@ impl Facts {
         if log.contains("commands: /usr/bin/clang-22") {
             clang = "/usr/lib/llvm-22";
         }
+        let libraries = if log.contains("nvidiacl.bc") {
+            "/usr/lib/clc"
+        } else {
+            "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"
+        };
+        let log = log.replace("<libraries>", libraries);
         let log = log.replace("<clang>", clang).replace("<cuda>", installed("cuda").to_str().unwrap());
         for line in log.lines() {
             let Some((path, state)) = line.strip_prefix("    ").and_then(|fact| fact.rsplit_once(": "))
