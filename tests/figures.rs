@@ -107,7 +107,8 @@ fn analyze_puts_the_worst_first_in_every_format() {
 
     let csv = project.run(&["analyze", "--format", "csv"]).exits(0).stdout;
     let theirs = "DEVICE,SCRATCH_MEM,THREADS_PER_WORKGROUP,WAVEFRONT_SIZE,AVAILABLE_LDS_BYTES,USED_LDS_BYTES,AVAILABLE_SGPRs,USED_SGPRs,SGPR_SPILLS,AVAILABLE_VGPRs,USED_VGPRs,VGPR_SPILLS,CL_WORKGROUP_X_DIMENSION,CL_WORKGROUP_Y_DIMENSION,CL_WORKGROUP_Z_DIMENSION,ISA_SIZE";
-    assert!(csv.starts_with(&format!("{theirs},kernel,function,occupancy,")), "{csv}");
+    let ours = "kernel,function,occupancy,fewer-registers,fewer-sgprs,fewer-shared,vector,scalar,memory,shared-instructions,branch";
+    assert_eq!(csv.lines().next().unwrap(), format!("{theirs},{ours}"));
     let row = csv.lines().find(|line| line.starts_with("Fiji") && line.contains("required_size")).unwrap();
     assert!(row.starts_with("Fiji,0,128,64,65536,0,") && row.contains(",0,16,4,2,"), "{row}");
 }
