@@ -77,7 +77,9 @@ fn build_scripts_are_good_cargo_citizens() {
         "touch $HERE/running.$$; ls $HERE | grep -c running >> $HERE/counts; sleep 0.2; rm $HERE/running.$$",
     );
     three_crates_share_two_jobs(&project);
+    project.script_compiler("");
     every_edit_is_embedded_and_no_edit_runs_nothing(&project);
+    another_compiler_on_path_is_noticed(&project);
     the_compilers_words_reach_the_user(&project);
 }
 
@@ -200,6 +202,20 @@ fn every_edit_is_embedded_and_no_edit_runs_nothing(project: &Project) {
     cargo(project, &["clean", "-p", "top"]).exits(0);
     cargo(project, &["build", "-v"]).exits(0).says("build-script-build`");
     assert_eq!(project.take_compiles(), [""; 0]);
+}
+
+fn another_compiler_on_path_is_noticed(project: &Project) {
+    project.shell("mkdir ../first ../second; ln -s /usr/lib/llvm-22/bin/clang ../second/clang");
+    let embedded = |folders: &[&str]| {
+        let folders = folders.iter().map(|name| project.beside(name)).chain(["/usr/bin".into()]);
+        let mut command = project.program(env!("CARGO"));
+        command.env_remove("KERNELFAN_CLANG").env("PATH", std::env::join_paths(folders).unwrap());
+        Run::from(command.args(["--offline", "run"]).output().unwrap()).exits(0).stdout
+    };
+    let by_19 = embedded(&["first"]);
+    assert!(embedded(&["first", "second"]) != by_19);
+    project.link("../first/clang", "/usr/lib/llvm-19/bin/clang");
+    assert!(embedded(&["first", "second"]) == by_19);
 }
 
 fn the_compilers_words_reach_the_user(project: &Project) {

@@ -63,7 +63,7 @@ fn a_step_runs_again_only_when_what_it_rests_on_has_changed() {
     project.edit("table.sh", "/bin/sh", project.beside("shell").to_str().unwrap());
     project.built().compiles(0);
     project.shell("cp /bin/bash ../shell");
-    project.run(&["explain"]).says("its program or interpreter changed");
+    project.run(&["explain"]).says("shell changed");
     project.built().compiles(0);
     assert_eq!(runs(&project), 4);
     assert!(project.outputs() == project.clean_outputs());

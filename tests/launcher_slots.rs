@@ -76,6 +76,18 @@ fn a_launcher_that_is_killed_or_suspended_keeps_no_other_waiting() {
 }
 
 #[test]
+fn a_first_launcher_that_is_suspended_while_it_examines_the_compiler_is_passed_over() {
+    let project = project();
+    let mut first = launcher(&project, "slow.cu", &[]).spawn().unwrap();
+    wait_until("it asks the compiler", || project.notes("log").concat().contains("job `probe` starts"));
+    signal(&first, libc::SIGSTOP);
+    let mut second = project.command(&["nvcc", "-ptx", "k0.cu", "-o", "k0.ptx"]).spawn().unwrap();
+    wait_until("the second launcher ends", || second.try_wait().unwrap().is_some());
+    assert!(project.path("k0.ptx").exists());
+    first.kill().and_then(|()| first.wait()).unwrap();
+}
+
+#[test]
 fn a_jobserver_gives_the_slots_and_gets_them_back_from_a_killed_launcher() {
     use std::os::unix::fs::OpenOptionsExt;
     let project = project();

@@ -51,11 +51,7 @@ fn each_vendor_s_launchers_are_in_a_library_of_their_own() {
         Vec::from_iter(project.outputs().keys()),
         ["k.cuda.o", "k.hip.o", "libk_cuda.a", "libk_hip.a"]
     );
-    crate::generating::embed(&project)
-        .exits(0)
-        .says("static=k_cuda")
-        .says("static=k_hip")
-        .says("both define `launch`");
+    crate::generating::embed(&project).exits(1).says("both define `launch`").says_times("rustc-link-lib", 0);
     for (bundle, vendor) in run.report["bundles"].as_array().unwrap().iter().zip(["1", "2"]) {
         let flags = |key: &str, option: &str| -> String {
             crate::project::strings(&bundle[key]).iter().map(|value| format!(" {option}{value}")).collect()

@@ -1,14 +1,28 @@
 //! What the compiler launchers that use one cache share besides its results: counts of their calls, and seats.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Seek, Write};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use crate::Cache;
 
 /// A line for each name: its count, a space, and the name.
 const COUNTS: &str = "launches";
+const LONGEST_WAIT: Duration = Duration::from_secs(3);
+const POLL: Duration = Duration::from_millis(1);
+
+/// Locks `file`, unless its holder takes so long that it may have been suspended, as by Ctrl-Z.
+pub fn lock_soon(file: &File) -> io::Result<()> {
+    let start = Instant::now();
+    loop {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) if start.elapsed() < LONGEST_WAIT => std::thread::sleep(POLL),
+            locked => return Ok(locked?),
+        }
+    }
+}
 
 impl Cache {
     /// Where launchers queue for the machine.
@@ -22,7 +36,7 @@ impl Cache {
             File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join(COUNTS))
         };
         let mut file = open().or_else(|_| fs::create_dir_all(&self.folder).and_then(|()| open()))?;
-        file.lock()?;
+        lock_soon(&file)?;
         let mut counts = parse(&io::read_to_string(&file).unwrap_or_default());
         let count = counts.entry(name.into()).or_default();
         *count = count.saturating_add(1);

@@ -17,6 +17,7 @@ pub use address::{Address, seal, unseal};
 pub use digest::{Digest, Key};
 pub use folder::Cache;
 pub use index::CacheIndex;
+pub use launches::lock_soon;
 pub use os::rename;
 pub use temporary::Temporary;
 pub use upkeep::Tally;

@@ -14,6 +14,10 @@ pub(crate) const ROOT: &str = "<the project's path>";
 /// Stands for `SOURCE_DATE_EPOCH`, in the inputs of a result that may have the date in it.
 pub(crate) const EPOCH: &str = "<SOURCE_DATE_EPOCH>";
 
+/// Stands among a job's tools for all that a wrapper or a generator finds by itself. Such a job is traced. Its content is
+/// that of the variables which decide where the job looks, since a trace shows only where it did.
+pub const TRACED: &str = "<PATH or LD_LIBRARY_PATH>";
+
 /// Stands before a toolchain's folder, in the inputs of a result that depends on where that lies.
 pub(crate) const FOLDER: &str = "<the folder>\0";
 
@@ -77,9 +81,9 @@ impl Input {
         }
     }
 
-    /// False for the facts about the project's or a toolchain's path, the date, and which paths are one file.
+    /// False for the facts about the project's or a toolchain's path, variables, and which paths are one file.
     pub fn is_file(&self) -> bool {
-        !matches!(&*self.path, ROOT | EPOCH) && !self.path.contains('\0')
+        !matches!(&*self.path, ROOT | EPOCH | TRACED) && !self.path.contains('\0')
     }
 
     pub(crate) fn is_by_content(&self) -> bool {
@@ -112,6 +116,17 @@ impl Inputs {
     /// Covers every path and state.
     pub fn digest(&self) -> Digest {
         self.digest
+    }
+
+    /// Whether these tools may read files that only a trace shows.
+    pub fn needs_tracing(&self) -> bool {
+        self.list.binary_search_by(|input| (*input.path).cmp(TRACED)).is_ok()
+    }
+}
+
+impl PartialEq for Inputs {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest
     }
 }
 
@@ -162,7 +177,8 @@ impl fmt::Display for Change {
         if let Some((_, paths)) = Sameness::parse(path) {
             return write!(f, "which of {} are one file {what}", paths.collect::<Vec<_>>().join(", "));
         }
-        let name = if matches!(&**path, ROOT | EPOCH) { path.trim_matches(['<', '>']) } else { path };
+        let name =
+            if matches!(&**path, ROOT | EPOCH | TRACED) { path.trim_matches(['<', '>']) } else { path };
         write!(f, "{name} {what}")
     }
 }

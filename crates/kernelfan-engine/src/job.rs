@@ -245,8 +245,11 @@ impl Outcome {
         self.ending == Ending::Succeeded
     }
 
-    pub(crate) fn has_outputs_of(&self, other: &Self) -> bool {
-        self.outputs.iter().map(Blob::digest).eq(other.outputs.iter().map(Blob::digest))
+    /// Whether this run shows that `earlier` is not what the same inputs give. A crash or a timeout shows nothing.
+    pub(crate) fn contradicts(&self, earlier: &Self) -> bool {
+        matches!(self.ending, Ending::Succeeded | Ending::Rejected)
+            && (self.ending != earlier.ending
+                || !self.outputs.iter().map(Blob::digest).eq(earlier.outputs.iter().map(Blob::digest)))
     }
 
     /// This outcome without its dependence on the project's path, for one whose outputs only feed a later job. Whether

@@ -2,6 +2,7 @@
 //!
 //! Internal to kernelfan: this API may change in any release.
 
+mod accesses;
 pub mod debug_log;
 mod engine;
 mod executor;
@@ -33,10 +34,10 @@ pub use engine::{Engine, Remote};
 pub use executor::{BoxFuture, Call, Executor, Refusal, RunOutput};
 pub use files::Files;
 pub use headers::{Headers, SearchPath};
-pub use input::{Change, Input, Inputs, PathState};
+pub use input::{Change, Input, Inputs, PathState, TRACED};
 pub use job::{Blob, Ending, Exit, Job, JobOrigin, Outcome, Placement, SCRATCH};
 pub use join::join_all;
-pub use kernelfan_cache::{Address, Cache, Digest, Key, Temporary, rename, seal, unseal};
+pub use kernelfan_cache::{Address, Cache, Digest, Key, Temporary, lock_soon, rename, seal, unseal};
 pub use machine::{Machine, Stop};
 pub use os::Stamp;
 pub use path::{FilePath, Roots};

@@ -5,13 +5,14 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fs};
 
+use crate::accesses::Accesses;
 use crate::machine::offload;
 use crate::os::{self, LOCATING_VARIABLES};
 use crate::transcript::Transcript;
 use crate::{Blob, Call, Exit, RunOutput, SCRATCH, path};
 
-/// An error is this machine's fault, not the job's.
-pub(crate) async fn execute(call: Call<'_>) -> Result<RunOutput, String> {
+/// Also gives the accesses of a job that has to be traced. An error is this machine's fault, not the job's.
+pub(crate) async fn execute(call: Call<'_>) -> Result<(RunOutput, Option<Accesses>), String> {
     let unwritable =
         |error| format!("cannot write to the temporary folder {}: {error}", env::temp_dir().display());
     let given = call.job.given.clone();
@@ -30,12 +31,14 @@ pub(crate) async fn execute(call: Call<'_>) -> Result<RunOutput, String> {
         if call.job.given.is_empty() { prepare() } else { offload(prepare).await }.map_err(unwritable)?;
     let scratch = path::spell(folder.path());
     let (mut log, mut peak_memory) = (Transcript::default(), 0);
-    let all = run_all(call, &scratch, &mut log, &mut peak_memory);
+    let mut accesses = call.job.tools.needs_tracing().then(Accesses::default);
+    let all = run_all(call, &scratch, &mut log, &mut peak_memory, &mut accesses);
     let exit = tokio::time::timeout(call.timeout, all).await.unwrap_or(Ok(Exit::TimedOut))?;
+    accesses.iter_mut().for_each(|accesses| accesses.remove_below(folder.path()));
     let names: Vec<_> = call.job.results().cloned().collect();
     let results =
         offload(move || names.iter().map(|name| fs::read(folder.path().join(name)).ok()).collect()).await;
-    Ok(RunOutput { exit, log: log.into_text(), results, scratch, peak_memory })
+    Ok((RunOutput { exit, log: log.into_text(), results, scratch, peak_memory }, accesses))
 }
 
 /// Writes the given files of a job that runs in its scratch folder, and makes the folders of its outputs.
@@ -54,6 +57,7 @@ async fn run_all(
     scratch: &str,
     log: &mut Transcript,
     peak_memory: &mut u64,
+    accesses: &mut Option<Accesses>,
 ) -> Result<Exit, String> {
     let folder =
         call.job.working_folder.as_ref().map_or(call.root.into(), |name| Path::new(scratch).join(name));
@@ -70,7 +74,7 @@ async fn run_all(
             .current_dir(&folder);
         let append = |name| fs::File::options().create(true).append(true).open(format!("{scratch}/{name}"));
         let stdout = call.job.stdout.as_ref().map(append).transpose().map_err(unable)?;
-        let (exit, peak) = match os::run(command, stdout, log).await {
+        let (exit, peak) = match os::run(command, stdout, log, accesses.as_mut()).await {
             // A process that another thread was starting while we wrote this program holds it open for a moment.
             Err(error) if error.kind() == ErrorKind::ExecutableFileBusy && words[0].starts_with(SCRATCH) => {
                 tokio::time::sleep(Duration::from_millis(1)).await;

@@ -53,6 +53,10 @@ impl LocalCache {
         }
     }
 
+    pub(crate) fn forget(&self, result: Digest) {
+        self.cache().map(|cache| cache.put(Address::Record(result), &Record::Withdrawn.sealed(result)));
+    }
+
     fn record(&self, key: Digest) -> Option<Record> {
         Record::read(key, &self.cache()?.get(Address::Record(key))?)
     }

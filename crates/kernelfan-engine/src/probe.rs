@@ -14,7 +14,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::files::names_in;
-use crate::os::LOCATING_VARIABLES;
 use crate::record::{KEY_VERSION, encode};
 use crate::{Blob, Ending, Engine, Input, Inputs, Job, Need, Outcome, PathState, Roots, Task, debug_log};
 
@@ -35,15 +34,11 @@ pub(crate) struct Probes {
     pub(crate) used: Mutex<FxHashMap<Digest, Answer>>,
     values: Mutex<FxHashMap<Digest, Arc<OnceLock<AnyAnswer>>>>,
     learned: AtomicBool,
-    environment: Digest,
 }
 
 impl Probes {
     pub(crate) fn new(earlier: FxHashMap<Digest, Answer>) -> Self {
-        let values =
-            LOCATING_VARIABLES.map(|name| std::env::var_os(name).unwrap_or_default().into_encoded_bytes());
-        let environment = Key::new("environment").list(values).finish();
-        Self { earlier, used: Mutex::default(), values: Mutex::default(), learned: false.into(), environment }
+        Self { earlier, used: Mutex::default(), values: Mutex::default(), learned: false.into() }
     }
 
     pub(crate) fn has_learned(&self) -> bool {
@@ -73,6 +68,11 @@ impl Probe<'_> {
     /// Makes the answer rest on the content of `path`.
     pub fn depend_on(&mut self, path: &str) {
         self.facts.push(self.engine.files.content(path));
+    }
+
+    /// Makes the answer rest on facts that are already known.
+    pub fn depend_on_facts(&mut self, sets: &[Inputs]) {
+        self.sets.extend_from_slice(sets);
     }
 
     /// The bytes of the file at `path`, unless it is a pipe or a device, whose reading might never end.
@@ -127,8 +127,11 @@ impl Engine {
     where
         T: Serialize + DeserializeOwned + Send + Sync + 'static,
     {
-        let key =
-            key.part(self.probes.environment).part(env!("CARGO_PKG_VERSION")).part(KEY_VERSION).finish();
+        let key = key
+            .part(self.files.locating_variables)
+            .part(env!("CARGO_PKG_VERSION"))
+            .part(KEY_VERSION)
+            .finish();
         let cell = self.probes.values.lock().unwrap().entry(key).or_default().clone();
         let value =
             cell.get_or_init(|| Arc::new(self.recall_answer(key).unwrap_or_else(|| self.ask(key, ask))));
@@ -155,7 +158,9 @@ impl Engine {
         let mut inputs = probe.sets;
         inputs.push(Inputs::new(probe.facts));
         let still_holds = |input: &Input| {
-            self.files.look_again(&input.path);
+            if input.is_file() {
+                self.files.look_again(&input.path);
+            }
             self.files.now(input) == *input
         };
         if probe.is_reusable

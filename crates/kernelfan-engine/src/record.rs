@@ -8,7 +8,7 @@ use crate::{Blob, Ending, FilePath, Files, Input, Inputs, JobOrigin, Outcome, Ro
 
 /// A part of every key. Raise it when a release learns of inputs that earlier ones overlooked: their records may be
 /// wrong, and then no longer hit. The cache's format stays as it is.
-pub const KEY_VERSION: &str = "2";
+pub const KEY_VERSION: &str = "3";
 
 /// How many different header sets one source is remembered with.
 const MOST_CANDIDATES: usize = 32;
@@ -18,6 +18,8 @@ pub(crate) enum Record {
     Result(StoredResult),
     /// Newest first. Each candidate names the objects that hold its lists of paths.
     Candidates(Vec<Vec<Digest>>),
+    /// Takes the place of a result that a recheck found to be wrong, since a shared cache cannot delete.
+    Withdrawn,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -58,7 +58,7 @@ impl Seats {
         turn.lock()?;
         let mut budget = Claim::read(&mut turn).bytes;
         Claim::write(&mut turn, budget)?;
-        let (mut files, mut waited) = (Vec::new(), Duration::ZERO);
+        let (mut files, mut waited) = (Vec::new(), SUSPENSION_CHECK);
         loop {
             let checks_suspension = waited >= SUSPENSION_CHECK;
             let (free, taken) = self.survey(&mut files, checks_suspension)?;

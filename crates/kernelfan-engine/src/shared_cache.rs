@@ -74,6 +74,13 @@ impl SharedCache {
         }
     }
 
+    pub(crate) async fn forget(&self, result: Digest) {
+        if self.may_upload {
+            let withdraw = self.put(Address::Record(result), Record::Withdrawn.sealed(result).into());
+            self.bounded(&self.uploads, UPLOADS.1, withdraw).await;
+        }
+    }
+
     pub(crate) async fn finish_uploads(&self) {
         drop(self.unfinished.write().await);
     }

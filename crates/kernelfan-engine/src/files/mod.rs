@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::FilePath;
-use crate::input::{Change, EPOCH, FOLDER, Input, Inputs, PathState, ROOT, Sameness};
+use crate::input::{Change, EPOCH, FOLDER, Input, Inputs, PathState, ROOT, Sameness, TRACED};
 use crate::os::{self, FileTime, Stamp};
 
 /// From this size on, asking the cache's index is quicker than hashing.
@@ -28,6 +28,8 @@ pub(crate) type Hashed = FxHashMap<FilePath, (Stamp, Digest)>;
 pub struct Files {
     root: PathBuf,
     epoch: Option<String>,
+    /// Covers the values of the variables that say where programs and libraries are.
+    pub(crate) locating_variables: Digest,
     cache: Option<Arc<Cache>>,
     earlier: Hashed,
     seen: RwLock<FxHashMap<FilePath, Arc<Observation>>>,
@@ -65,9 +67,11 @@ impl Files {
         earlier: Hashed,
     ) -> Self {
         let seen = FxHashMap::with_capacity_and_hasher(earlier.len() * 2, Default::default());
+        let value = |name| std::env::var_os(name).unwrap_or_default().into_encoded_bytes();
         Self {
             root,
             epoch,
+            locating_variables: Key::new("environment").list(os::LOCATING_VARIABLES.map(value)).finish(),
             cache,
             earlier,
             seen: seen.into(),
@@ -94,6 +98,7 @@ impl Files {
         let value = match path {
             ROOT => self.root.as_os_str().as_encoded_bytes(),
             EPOCH => self.epoch().unwrap_or_default().as_bytes(),
+            TRACED => self.locating_variables.as_bytes(),
             _ if path.starts_with(FOLDER) => path.as_bytes(),
             _ => match Sameness::parse(path) {
                 Some((sameness, paths)) => &self.partition(sameness, paths),
@@ -111,7 +116,7 @@ impl Files {
 
     /// The contents of all `paths`, hashed in parallel.
     pub fn contents(&self, paths: &[String]) -> Inputs {
-        let is_known = |path: &String| self.earlier.contains_key(path.as_str());
+        let is_known = |path: &String| path == TRACED || self.earlier.contains_key(path.as_str());
         if paths.iter().all(is_known) {
             return Inputs::new(paths.iter().map(|path| self.content(path)).collect());
         }

@@ -4,6 +4,7 @@
 use memchr::memmem;
 
 use super::lexer;
+use super::pasting::Pieces;
 
 /// The operand of an `#include` or a `__has_include`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,6 +62,7 @@ pub(crate) struct Directives {
     pub(crate) imports: bool,
     /// A construct that reads something which no depfile lists.
     pub(crate) untracked: Option<&'static str>,
+    pub(super) pieces: Pieces,
 }
 
 impl Directives {
@@ -76,6 +78,7 @@ impl Directives {
                 .find(|word| has(word))
                 .or_else(|| assembler_include(&code)),
             is_once: has("\"once\""),
+            pieces: Pieces::of(&code),
             ..Self::default()
         };
         let (mut start, has_tests) = (0, has("__has_include"));
@@ -183,15 +186,33 @@ fn assembler_include(code: &[u8]) -> Option<&'static str> {
     let starts = |text: &[u8], word: &str| {
         text.get(..word.len()).is_some_and(|own| own.eq_ignore_ascii_case(word.as_bytes()))
     };
-    let dots = [b".i", b".I"].into_iter().flat_map(|start| memmem::find_iter(code, start));
-    dots.map(|at| &code[at..]).find_map(|text| {
+    let dots = [b".i", b".I", b".\""].into_iter().flat_map(|start| memmem::find_iter(code, start));
+    dots.map(|at| joined_literals(&code[at..])).find_map(|text| {
         // Unlike a method of this name, the directive is followed by blanks, perhaps escaped, and a quote.
         let is_quote_next =
             || text[".include".len()..].iter().find(|byte| !b" \t\\tx019".contains(byte)) == Some(&b'"');
-        starts(text, ".incbin")
+        starts(&text, ".incbin")
             .then_some(".incbin")
-            .or((starts(text, ".include") && is_quote_next()).then_some(".include"))
+            .or((starts(&text, ".include") && is_quote_next()).then_some(".include"))
     })
+}
+
+/// The start of `text`, with the strings that a directive's name may be split over joined into one.
+fn joined_literals(mut text: &[u8]) -> Vec<u8> {
+    const LONGEST_NAME: usize = ".include".len();
+    const LONGEST_GAP: usize = 256;
+    let mut joined = Vec::new();
+    while let Some((&first, rest)) = text.split_first().filter(|_| joined.len() < LONGEST_GAP) {
+        let gap = rest.iter().take(LONGEST_GAP).take_while(|byte| byte.is_ascii_whitespace()).count();
+        text = match &rest[gap..] {
+            [b'"', next @ ..] if first == b'"' && joined.len() < LONGEST_NAME => next,
+            _ => {
+                joined.push(first);
+                rest
+            }
+        };
+    }
+    joined
 }
 
 #[cfg(test)]
@@ -259,6 +280,7 @@ mod tests {
             r#"asm(".include\t\"a\"");"#,
             "asm(\".INCLUDE\t\" NAME);",
             r#"asm(".IncBin\"a\"");"#,
+            "asm(\".inc\"\n \"bin \" NAME);",
             "#if __has_embed (<a>)",
             "#pragma GCC  dependency <a>",
         ] {

@@ -9,6 +9,7 @@ mod directives;
 mod fuzz;
 mod lexer;
 mod macros;
+mod pasting;
 mod scans;
 mod walk;
 

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::directives::{Directives, Name, Operand};
 use super::macros::{Macros, Site};
-use super::{Dependencies, Headers, Scans};
+use super::{Dependencies, Headers, Scans, pasting};
 use crate::files::{Files, Observation};
 use crate::input::{Inputs, PathState, Sameness};
 use crate::os::{FileIdentity, Stamp};
@@ -80,7 +80,7 @@ impl<'a> Walk<'a> {
         walk.scanned
             .extend(headers.generated.iter().map(|blob| ("".into(), Directives::scan(blob.bytes()).into())));
         walk.follow_all(read.as_deref());
-        let tools = listed.iter().flat_map(|listed| listed.tools.iter());
+        let tools = listed.iter().flat_map(|listed| listed.tools.iter()).filter(|tool| tool.is_file());
         let tools: FxHashSet<_> = tools.filter_map(|tool| identity(&files.look(&tool.path))).collect();
         let is_foreseen = |file: Identity| {
             walk.entered.contains_key(&file) || file.is_some_and(|file| tools.contains(&file))
@@ -270,6 +270,9 @@ impl<'a> Walk<'a> {
             if let Some(construct) = scan.untracked.or(clock) {
                 self.found.doubt = Some(format!("the source uses {construct}"));
             }
+        }
+        if let Some(word) = pasting::possible_word(self.scanned.iter().map(|(_, scan)| &scan.pieces)) {
+            self.found.doubt = Some(format!("macros may paste {word} together"));
         }
         let imports = self.scanned.iter().any(|(_, scan)| scan.imports);
         let is_once =

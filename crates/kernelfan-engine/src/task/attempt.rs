@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use super::Task;
 use super::conclusion::{self, Attempt};
+use crate::accesses::Accesses;
 use crate::headers::{Dependencies, Walk};
+use crate::input::TRACED;
 use crate::machine::offload;
 use crate::os::FileTime;
 use crate::slots::Slot;
@@ -25,7 +27,9 @@ impl Task {
     pub(super) async fn attempt(&self, job: &Job, need: Need, not_before: FileTime) -> Attempt {
         let local_slot = || self.engine.machine.slot(need);
         let Some(workers) = self.engine.workers.as_ref().filter(|workers| {
-            job.placement == Placement::Anywhere || workers.is_only && job.placement != Placement::Here
+            // A job is traced only on this machine.
+            let is_listed = job.placement == Placement::Anywhere && !job.tools.needs_tracing();
+            is_listed || workers.is_only && job.placement != Placement::Here
         }) else {
             return self.run_here(job, local_slot().await, not_before).await;
         };
@@ -56,7 +60,7 @@ impl Task {
         let output = local::execute(self.call(job, &self.environment(job), &[])).await;
         drop(slot);
         match output {
-            Ok(output) => self.conclude(job, output, started).await,
+            Ok((output, accesses)) => self.conclude(job, output, accesses, started).await,
             Err(fault) => Attempt::not_run(fault),
         }
     }
@@ -81,13 +85,15 @@ impl Task {
                 .iter()
                 .chain([&job.tools])
                 .flat_map(|set| set.iter().cloned())
+                .filter(|input| *input.path != *TRACED)
                 .collect(),
         );
         debug_log!("remote: execute `{}` with {} inputs", job.name, listed.len());
         let output = workers.executor.execute(self.call(job, &self.environment(job), &listed)).await;
         let output =
             output.inspect_err(|refusal| debug_log!("remote: `{}` was refused: {refusal:?}", job.name))?;
-        let Attempt { outcome, retry_from } = self.conclude(job, output, started).await;
+        let accesses = job.tools.needs_tracing().then(Accesses::untraced);
+        let Attempt { outcome, retry_from } = self.conclude(job, output, accesses, started).await;
         let is_unlisted = |input: &&Input| {
             input.file_digest().is_some()
                 && listed.binary_search_by(|other| other.path.cmp(&input.path)).is_err()
@@ -129,7 +135,13 @@ impl Task {
         Call { job, root: self.files().root(), environment, timeout: self.timeout, inputs }
     }
 
-    async fn conclude(&self, job: &Job, output: RunOutput, started: Started) -> Attempt {
+    async fn conclude(
+        &self,
+        job: &Job,
+        output: RunOutput,
+        accesses: Option<Accesses>,
+        started: Started,
+    ) -> Attempt {
         let elapsed = started.instant.elapsed();
         {
             let mut usage = self.usage.lock().unwrap();
@@ -137,7 +149,8 @@ impl Task {
             usage.peak_memory = usage.peak_memory.max(output.peak_memory);
         }
         let (engine, own_job) = (self.engine.clone(), job.clone());
-        let attempt = offload(move || conclusion::of(&engine, &own_job, output, started.file_time)).await;
+        let attempt =
+            offload(move || conclusion::of(&engine, &own_job, output, accesses, started.file_time)).await;
         let Outcome { ending, doubt, inputs, .. } = &attempt.outcome;
         debug_log!(
             "job `{}` ended after {elapsed:.3?}: {ending:?}{}{}",

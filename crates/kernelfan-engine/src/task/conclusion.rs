@@ -1,5 +1,6 @@
 //! Works out what a job that has run came to, and which files it read.
 
+use crate::accesses::Accesses;
 use crate::headers::{Dependencies, Listed, Walk, depfile};
 use crate::input::ROOT;
 use crate::os::{FileTime, NULL_DEVICE};
@@ -18,7 +19,13 @@ impl Attempt {
     }
 }
 
-pub(super) fn of(engine: &Engine, job: &Job, mut output: RunOutput, start: FileTime) -> Attempt {
+pub(super) fn of(
+    engine: &Engine,
+    job: &Job,
+    mut output: RunOutput,
+    accesses: Option<Accesses>,
+    start: FileTime,
+) -> Attempt {
     let files = &engine.files;
     let root = path::spell(files.root());
     let replace = |text: &str, path: &str, new: &str| {
@@ -45,6 +52,8 @@ pub(super) fn of(engine: &Engine, job: &Job, mut output: RunOutput, start: FileT
 
     let (read, has_vanished) = read_by(engine, job, &lists, &output.scratch, start);
     let mut inputs = read.inputs(files, &job.roots);
+    let traced = accesses.map(|accesses| accesses.dependencies(files, start)).unwrap_or_default();
+    inputs.extend(traced.inputs(files, &job.roots));
     let has_root =
         |bytes: &[u8]| path::spellings(&root).iter().any(|root| job.roots.finds_project(root, bytes));
     if job.embeds_root
@@ -59,7 +68,7 @@ pub(super) fn of(engine: &Engine, job: &Job, mut output: RunOutput, start: FileT
         .chain([&job.tools])
         .flat_map(|set| set.iter())
         .find(|input| input.state == PathState::Unreadable);
-    let doubt = (job.doubt.clone().or(read.doubt))
+    let doubt = (job.doubt.clone().or(read.doubt).or(traced.doubt))
         .or_else(|| unreadable.map(|input| format!("{} cannot be read", input.path)))
         .or_else(|| changed_tool(files, job, start));
     Attempt { outcome: Outcome { log, outputs, inputs, doubt, ..Outcome::bare(ending) }, retry_from }
@@ -103,7 +112,8 @@ fn read_by(
 }
 
 fn changed_tool(files: &Files, job: &Job, start: FileTime) -> Option<String> {
-    let now: Vec<_> = job.tools.iter().map(|tool| files.look_again(&tool.path)).collect();
+    let now: Vec<_> =
+        job.tools.iter().filter(|tool| tool.is_file()).map(|tool| files.look_again(&tool.path)).collect();
     let is_changed = job.tools.iter().any(|tool| files.now(tool) != *tool)
         || files.changed_since(start, now.iter().map(|seen| &**seen)).is_some();
     is_changed.then(|| "the toolchain changed during the build".into())

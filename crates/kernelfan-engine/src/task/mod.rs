@@ -14,7 +14,7 @@ use self::conclusion::Attempt;
 use crate::headers::Walk;
 use crate::machine::offload;
 use crate::os::FileTime;
-use crate::{Ending, Engine, Files, Headers, Inputs, Job, Need, Outcome, Roots, debug_log};
+use crate::{Ending, Engine, Files, Headers, Inputs, Job, Need, Outcome, Roots, debug_log, record};
 
 /// How often a job is run again because a file changed under it.
 const MOST_RERUNS: usize = 2;
@@ -116,8 +116,11 @@ impl Task {
                 Some(stored) if !self.rechecks => stored,
                 stored => {
                     let mut outcome = produce.await;
-                    outcome.is_disputed = outcome.is_reusable()
-                        && stored.is_some_and(|stored| !stored.has_outputs_of(&outcome));
+                    let disputed = stored.filter(|stored| outcome.contradicts(stored));
+                    outcome.is_disputed |= disputed.is_some();
+                    if let Some(stored) = disputed {
+                        self.forget(key, roots, &stored).await;
+                    }
                     self.remember(key, roots, &outcome).await;
                     outcome
                 }
@@ -204,6 +207,15 @@ impl Task {
             None => debug_log!("key {key}: miss"),
         }
         found
+    }
+
+    /// The result that takes its place may have other inputs, or be unfit to store.
+    async fn forget(&self, key: Digest, roots: &Roots, stored: &Outcome) {
+        let (engine, result) = (self.engine.clone(), record::describe(key, &stored.inputs, roots).0);
+        offload(move || engine.local_cache.forget(result)).await;
+        if let Some(shared) = &self.engine.shared {
+            shared.forget(result).await;
+        }
     }
 
     async fn remember(&self, key: Digest, roots: &Roots, outcome: &Outcome) {

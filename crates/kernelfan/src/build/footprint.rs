@@ -71,9 +71,14 @@ impl Footprint {
 
     /// The folders in which any new name could matter, such as those that a glob would search now.
     pub fn folders(&self) -> BTreeSet<PathBuf> {
+        self.listed_folders().chain(self.sources.again().searched).collect()
+    }
+
+    /// The folders whose names were read, such as those on `PATH`.
+    pub(crate) fn listed_folders(&self) -> impl Iterator<Item = PathBuf> {
         let files = self.engine.files();
         let listed = files.paths().into_iter().filter(|(_, is_listed)| *is_listed);
-        listed.map(|(path, _)| files.root().join(&*path)).chain(self.sources.again().searched).collect()
+        listed.map(|(path, _)| files.root().join(&*path))
     }
 
     /// Whether anything here is no longer as the build saw it. A file that was saved unchanged counts.

@@ -74,7 +74,13 @@ impl BuildState {
             problem: None,
         };
         let units = plan.units.into_iter().map(unit).collect();
-        let step = |planned| Step { planned, status: Status::Skipped, reason: None, problem: None };
+        let step = |planned| Step {
+            planned,
+            status: Status::Skipped,
+            reason: None,
+            problem: None,
+            is_reusable: true,
+        };
         let generated = plan.sources.generated.clone();
         let footprint = Footprint::new(engine.clone(), plan.sources, &build.manifest);
         Ok(Self {
@@ -105,8 +111,11 @@ impl BuildState {
     pub(super) fn find_compiles(&mut self, build: &Build) {
         self.engine.files().prefetch(&self.last_build.sets);
         let toolchains = Toolchains::new(self.engine.clone(), &build.manifest.toolchains);
-        let route_for = |request: &RouteRequest| (self.route_for)(&toolchains, request);
-        self.groups = groups::prepare(&mut self.units, &route_for, self.engine.machine().width());
+        let route_for = |request: &RouteRequest| {
+            let libraries = build.manifest.bundles.iter().filter_map(|bundle| bundle.name.as_ref());
+            Ok((self.route_for)(&toolchains, request)?.with_libraries(libraries))
+        };
+        self.groups = groups::prepare(&mut self.units, &route_for, &self.engine);
     }
 
     /// The problem of a failed step whose output this compile has among its sources or these inputs.

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use kernelfan_engine::{Digest, Need, Outcome, Stamp, Task};
+use kernelfan_engine::{Digest, Inputs, Key, Need, Outcome, Stamp, Task};
 use rustc_hash::FxHashMap;
 use tokio::task::AbortHandle;
 
@@ -153,9 +153,7 @@ impl<'a> Generation<'a> {
             match ReadyStep::new(&step, self.state, &self.toolchains, &self.written) {
                 Err(problem) => self.fail(position, problem),
                 Ok(ready) => match self.unchanged_outputs(&step, &ready.facts) {
-                    Ok(outputs) => {
-                        self.succeed(position, Status::Cached, SavedStep { facts: ready.facts, outputs })
-                    }
+                    Ok(saved) => self.succeed(position, Status::Cached, saved),
                     Err(reason) => {
                         self.state.steps[position].reason = Some(reason);
                         return Some((position, ready));
@@ -165,18 +163,22 @@ impl<'a> Generation<'a> {
         }
     }
 
-    /// The digest and stamp of each output, or else why the step is out of date.
-    fn unchanged_outputs(
-        &self,
-        step: &PlannedStep,
-        facts: &StepFacts,
-    ) -> Result<Vec<(Digest, Option<Stamp>)>, String> {
+    /// The last run with its outputs' present stamps, or else why the step is out of date.
+    fn unchanged_outputs(&self, step: &PlannedStep, facts: &StepFacts) -> Result<SavedStep, String> {
         if let Some(flag) = self.build.forcing_flag() {
             return Err(format!("{flag} was given"));
         }
         let saved =
             self.state.last_build.header.steps.get(&step.outputs[0]).ok_or("it has not run here before")?;
         facts.change_from(&saved.facts).map_or(Ok(()), Err)?;
+        if let Some(why) = &saved.doubt {
+            return Err(format!("its last result was not kept: {why}"));
+        }
+        self.state
+            .engine
+            .files()
+            .first_change(&saved.traced)
+            .map_or(Ok(()), |change| Err(change.to_string()))?;
         let check = |(name, &(digest, stamp)): (&String, &(Digest, Option<Stamp>))| {
             let path = self.state.folders.root.join(self.state.generated.place(name));
             let has_same_bytes = || {
@@ -188,7 +190,8 @@ impl<'a> Generation<'a> {
                 _ => Err(format!("{name} was changed")),
             }
         };
-        step.outputs.iter().zip(&saved.outputs).map(check).collect()
+        let outputs = step.outputs.iter().zip(&saved.outputs).map(check).collect::<Result<_, _>>()?;
+        Ok(SavedStep { outputs, ..saved.clone() })
     }
 
     fn place(
@@ -207,17 +210,18 @@ impl<'a> Generation<'a> {
             let stamp = folder.place(name, blob, false).map_err(|error| folders.unwritable(name, &error))?;
             outputs.push((blob.digest(), stamp));
         }
+        let (traced, doubt) = (outcome.inputs.clone(), outcome.doubt.clone());
         let status = if outcome.origin.is_run() { Status::Built } else { Status::Cached };
-        self.succeed(position, status, SavedStep { facts, outputs });
-        if outcome.doubt.is_some() {
-            self.state.last_build.header.steps.remove(&step.outputs[0]);
-        }
+        self.succeed(position, status, SavedStep { facts, traced, doubt, outputs });
         Ok(())
     }
 
     fn succeed(&mut self, position: usize, status: Status, saved: SavedStep) {
+        // The snapshot keeps the digests that a probe rests on, which spares the next build the hashing.
+        let key = Key::new("traced files").list(saved.traced.iter().map(Inputs::digest));
+        self.state.engine.probe(key, |probe| probe.depend_on_facts(&saved.traced));
         let step = &mut self.state.steps[position];
-        step.status = status;
+        (step.status, step.is_reusable) = (status, saved.doubt.is_none());
         self.written
             .extend(step.outputs().iter().cloned().zip(saved.outputs.iter().map(|(digest, _)| *digest)));
         let earlier = self.state.last_build.header.steps.insert(step.outputs()[0].clone(), saved.clone());

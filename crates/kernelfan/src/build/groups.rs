@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use kernelfan_engine::Digest;
+use kernelfan_engine::{Digest, Engine};
 use rustc_hash::FxHashMap;
 
 use crate::compile::Compile;
@@ -22,9 +22,9 @@ pub(super) struct UnitGroup {
 }
 
 /// Sets the `compile` or the `problem` of each unit that is not skipped.
-pub(super) fn prepare(units: &mut [Unit], route_for: RouteFor, threads: usize) -> Vec<UnitGroup> {
+pub(super) fn prepare(units: &mut [Unit], route_for: RouteFor, engine: &Engine) -> Vec<UnitGroup> {
     let (requests, wanted) = requests(units);
-    let routes = routes(&requests, route_for, threads);
+    let routes = routes(&requests, route_for, engine.machine().width());
     let mut groups: Vec<UnitGroup> = Vec::new();
     let mut by_key = FxHashMap::with_capacity_and_hasher(units.len(), Default::default());
     let mut uses = FxHashMap::<_, u32>::default();
@@ -45,6 +45,7 @@ pub(super) fn prepare(units: &mut [Unit], route_for: RouteFor, threads: usize) -
                     route: route.clone(),
                     sources: kernel.sources.clone(),
                     defines: unit.planned.settings.defines.clone(),
+                    seed: route.symbol_seed(&kernel.sources[0], engine.files()),
                     may_precompile: kernel.variant.is_empty()
                         || uses[&(request, Arc::clone(&unit.planned.settings.defines))] > 1,
                 };
@@ -61,7 +62,7 @@ pub(super) fn prepare(units: &mut [Unit], route_for: RouteFor, threads: usize) -
     if units.iter().any(|unit| unit.planned.settings.options.emit == Emit::Object && unit.problem.is_some())
         && drop_optional(units, route_for)
     {
-        return prepare(units, route_for, threads);
+        return prepare(units, route_for, engine);
     }
     groups
 }

@@ -1,16 +1,19 @@
 //! One `[[generate]]` step: all that its outputs rest on, whether that has changed, and the job that runs it.
 //!
 //! The program runs in a private folder that holds copies of its inputs and nothing else. So it cannot read a file of the
-//! project that is not in its key, nor see an edit halfway, nor write over anything.
+//! project that is not in its key, nor see an edit halfway, nor write over anything. What it reads elsewhere, such
+//! as an interpreter's packages, is traced.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
-use kernelfan_engine::{Blob, Change, Digest, Ending, Exit, Inputs, Job, Key, Outcome, SCRATCH, Stamp, path};
+use kernelfan_engine::{
+    Blob, Change, Digest, Ending, Exit, Inputs, Job, Key, Outcome, SCRATCH, Stamp, TRACED, path,
+};
 use serde::{Deserialize, Serialize};
 
 use super::freshness::BuildState;
-use crate::plan::{PlannedStep, command_words};
+use crate::plan::PlannedStep;
 use crate::toolchain::Toolchains;
 use crate::{Cause, Problem};
 
@@ -32,6 +35,10 @@ pub(super) struct StepFacts {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedStep {
     pub(super) facts: StepFacts,
+    /// What its processes were seen to read outside their private folder.
+    pub(super) traced: Vec<Inputs>,
+    /// Why the trace may lack something, so that it has to run in every build.
+    pub(super) doubt: Option<String>,
     pub(super) outputs: Vec<(Digest, Option<Stamp>)>,
 }
 
@@ -46,7 +53,7 @@ impl StepFacts {
         } else if let Some(change) = variable() {
             Some(format!("the variable {change}"))
         } else {
-            (self.tools != earlier.tools).then(|| "its program or interpreter changed".into())
+            (self.tools != earlier.tools).then(|| "PATH or LD_LIBRARY_PATH changed".into())
         }
     }
 }
@@ -64,7 +71,7 @@ pub(super) struct ReadyStep {
     pub(super) facts: StepFacts,
     program: String,
     environment: Vec<(String, String)>,
-    /// The programs, and the inputs with absolute paths, which are read where they are.
+    /// The inputs with absolute paths, which are read where they are. A trace shows the programs and what they read.
     tools: Inputs,
 }
 
@@ -94,13 +101,11 @@ impl ReadyStep {
         let inputs = step.inputs.iter().map(digest).collect::<Result<_, Problem>>()?;
 
         let program = toolchains.generator(&step.command[0]).map_err(failed)?;
-        let scripts = step.inputs.iter().map(|name| state.generated.place(name));
-        let programs = toolchains.generator_tools(command_words(&step.command), scripts).map_err(failed)?;
         let outside = plain
             .iter()
             .filter(|name| path::is_absolute(name))
             .map(|name| state.engine.files().content(name));
-        let tools = Inputs::new(programs.iter().cloned().chain(outside).collect());
+        let tools = Inputs::new(outside.chain([state.engine.files().content(TRACED)]).collect());
 
         let names = step.env.iter().map(String::as_str).chain(["SOURCE_DATE_EPOCH"]);
         let environment: Vec<_> =

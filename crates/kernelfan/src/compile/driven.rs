@@ -7,7 +7,7 @@ use super::Compile;
 use super::chain::{self, ChainedJob, Storing};
 use crate::inspect::info_lines;
 use crate::toolchain::{
-    Bindings, DriverSplit, DriverStep, DriverSteps, Stage, StepInput, Tracking, in_scratch, is_relocatable,
+    DriverSplit, DriverStep, DriverSteps, Stage, StepInput, Tracking, in_scratch, is_relocatable,
 };
 
 impl Compile {
@@ -29,8 +29,7 @@ impl Compile {
     /// The plain command, which writes into the scratch folder.
     fn driver_command(&self) -> Vec<String> {
         let output = in_scratch(&self.output_name());
-        Bindings { source: &self.sources[0], defines: &self.defines, output: &output, ..Bindings::default() }
-            .fill(&self.route.stages[0].commands[0])
+        self.bindings(&self.sources[0], &output).fill(&self.route.stages[0].commands[0])
     }
 
     /// What all steps have in common.

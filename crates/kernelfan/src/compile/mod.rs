@@ -31,6 +31,8 @@ pub(crate) struct Compile {
     pub(crate) route: Arc<Route>,
     pub(crate) sources: Arc<[String]>,
     pub(crate) defines: Arc<[String]>,
+    /// What [`Route::symbol_seed`] gave for the first source.
+    pub(crate) seed: Option<Digest>,
     /// False in a sweep, where each variant would need a precompiled header of its own and use it once.
     pub(crate) may_precompile: bool,
 }
@@ -38,7 +40,12 @@ pub(crate) struct Compile {
 impl Compile {
     /// Covers all but the content of the sources and their headers.
     pub(crate) fn key(&self) -> Digest {
-        Key::new("recipe 1").part(self.route.digest).list(&*self.sources).list(&*self.defines).finish()
+        Key::new("recipe 1")
+            .part(self.route.digest)
+            .list(&*self.sources)
+            .list(&*self.defines)
+            .list(self.seed)
+            .finish()
     }
 
     /// The key in the cache, under which the sets of headers that these sources read are listed. It leaves out where
@@ -46,7 +53,8 @@ impl Compile {
     pub(crate) fn cache_key(&self, files: &Files) -> Digest {
         let sources = Inputs::new(self.sources.iter().map(|source| files.content(source)).collect());
         let key = Key::new("compile").part(KEY_VERSION).part(self.route.portable_digest(files));
-        let key = key.list(&*self.sources).list(&*self.defines).part(sources.digest()).finish();
+        let key =
+            key.list(&*self.sources).list(&*self.defines).list(self.seed).part(sources.digest()).finish();
         debug_log!(
             "key {key} is the compile of {:?} with the defines {:?}\n    commands: {}\n    search path: {:?}{}",
             self.sources,
@@ -61,7 +69,7 @@ impl Compile {
     /// Clang's own command, or for another compiler what clang needs to read the source as that one does.
     pub(crate) fn editor_command(&self, source: &str) -> Vec<String> {
         let route = &self.route;
-        let names = Bindings { source, defines: &self.defines, output: NULL_DEVICE, ..Bindings::default() };
+        let names = self.bindings(source, NULL_DEVICE);
         let command = match route.toolchain.name.as_str() {
             "clang" => names.fill(&route.stages[0].commands[0]),
             _ => names.fill(&as_clang(&route.request, &route.search)),
@@ -121,11 +129,16 @@ impl Compile {
         chain::combine(chain::run(task, self.plain_jobs()).await)
     }
 
+    fn bindings<'a>(&'a self, source: &'a str, output: &'a str) -> Bindings<'a> {
+        Bindings { source, defines: &self.defines, output, seed: self.seed, ..Bindings::default() }
+    }
+
     fn on_route(&self, route: Route) -> Self {
         Self {
             route: route.into(),
             sources: self.sources.clone(),
             defines: self.defines.clone(),
+            seed: self.seed,
             may_precompile: self.may_precompile,
         }
     }

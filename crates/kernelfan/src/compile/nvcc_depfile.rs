@@ -1,4 +1,4 @@
-//! Writes the depfile that nvcc would: the files that its preprocessed texts enter, in the order in which they do.
+//! Writes the depfile that nvcc would: the files whose first line its preprocessed texts mark, in that order.
 
 use rustc_hash::FxHashSet;
 
@@ -15,9 +15,10 @@ pub(super) fn after_target(source: &str, texts: &[&[u8]], request: &DepfileReque
         else {
             continue;
         };
-        // The flag 1 enters a file, and 3 marks it as the system's. Clang also enters `<built-in>`.
-        let is_wanted = flags.starts_with(" 1") && (request.has_system_headers || !flags.contains('3'));
-        if is_wanted && !path.starts_with('<') && seen.insert(path) {
+        // nvcc takes any mark for line 1, also that of a `#line`. The flag 3 marks a file as the system's.
+        let is_wanted = line.starts_with(b"# 1 ") && (request.has_system_headers || !flags.contains('3'));
+        // Other marks name `<built-in>`, and under `-g` the working folder.
+        if is_wanted && !path.starts_with('<') && !path.ends_with("//") && seen.insert(path) {
             headers.push((!path.contains('\\')).then(|| path.replace(' ', "\\ "))?);
         }
     }

@@ -27,13 +27,7 @@ impl Compile {
         for StageRun { stage, source, parts, part } in self.stage_runs() {
             let (parts, part) = (in_scratch_all(&parts), part.as_deref().map(in_scratch));
             let own_output = part.as_deref().unwrap_or(output);
-            let bindings = Bindings {
-                source,
-                defines: &self.defines,
-                parts: &parts,
-                output: own_output,
-                is_tracked: false,
-            };
+            let bindings = Bindings { parts: &parts, ..self.bindings(source, own_output) };
             commands.extend(stage.commands.iter().map(|command| bindings.fill(command)));
         }
         for word in commands.iter_mut().flatten().filter(|word| word.contains(SCRATCH)) {
@@ -62,8 +56,7 @@ impl Compile {
     pub(super) fn job(&self, stage: &Stage, source: &str, parts: &[String], output: &str) -> Job {
         let route = &self.route;
         let (parts, path) = (in_scratch_all(parts), in_scratch(output));
-        let bindings =
-            Bindings { source, defines: &self.defines, parts: &parts, output: &path, is_tracked: true };
+        let bindings = Bindings { parts: &parts, is_tracked: true, ..self.bindings(source, &path) };
         let commands: Vec<_> = stage.commands.iter().map(|command| bindings.fill(command)).collect();
         // A host linker says only afterwards which libraries it read, so its route's jobs stay on this machine.
         let is_listed = route.stages.iter().all(|stage| !stage.lists_libraries);

@@ -1,26 +1,40 @@
-//! Finds the symbols that both vendors' objects of one kernel define. A crate links both, and gets only one of each.
+//! Finds the symbols that both a CUDA and a HIP object define. A crate links both, and gets only one of each.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Emit, Report, Unit, inspect};
+use crate::{Error, Report, Result, Unit, inspect};
 
-/// A warning for the first kernel that has such a symbol.
-pub(super) fn warning(report: &Report) -> Option<String> {
-    let symbols = |unit: &Unit| -> Option<BTreeSet<String>> {
-        inspect::strong_symbols(&std::fs::read(unit.output()?).ok()?)
-    };
-    report.units().chunk_by(|a, b| a.kernel() == b.kernel()).find_map(|units| {
-        let is_object =
-            |unit: &&Unit| unit.planned.settings.options.emit == Emit::Object && unit.output().is_some();
-        let one = units.iter().find(is_object)?;
-        let other = units.iter().filter(is_object).find(|other| other.language() != one.language())?;
-        let symbol = symbols(one)?.intersection(&symbols(other)?).next()?.clone();
-        Some(format!(
-            "the {} and {} objects of `{}` both define `{symbol}`, so this crate gets only one vendor's; \
-             build for one vendor at a time, or give each its own names",
-            one.language().name(),
-            other.language().name(),
-            one.kernel()
-        ))
-    })
+/// Fails if there is such a symbol. A warning would not do, since Cargo hides those of a dependency.
+pub(super) fn check(report: &Report) -> Result<()> {
+    let linked: BTreeSet<_> = (report.bundles().iter())
+        .filter(|bundle| bundle.planned.format.is_library())
+        .flat_map(|bundle| bundle.planned.members.iter().map(|member| &member.file))
+        .collect();
+    let objects: BTreeMap<_, _> = (report.units().iter())
+        .filter(|unit| linked.contains(&unit.planned.file))
+        .filter_map(|unit| Some((unit.output()?, unit)))
+        .collect();
+    if objects
+        .values()
+        .all(|unit| Some(unit.language()) == objects.values().next().map(|first| first.language()))
+    {
+        return Ok(());
+    }
+    let mut definers = BTreeMap::<String, &Unit>::new();
+    for (path, unit) in objects {
+        let bytes = std::fs::read(&path).map_err(|error| Error::io("read", &path, &error))?;
+        for symbol in inspect::strong_symbols(&bytes).unwrap_or_default() {
+            let first = *definers.entry(symbol.clone()).or_insert(unit);
+            if first.language() != unit.language() {
+                let [first, second] = [first, unit]
+                    .map(|unit| format!("the {} object of `{}`", unit.language().name(), unit.kernel()));
+                let message = format!(
+                    "{first} and {second} both define `{symbol}`, so this crate would get only one of them"
+                );
+                return Err(Error::new(message)
+                    .with_hint("build for one vendor at a time, or give each its own names"));
+            }
+        }
+    }
+    Ok(())
 }

@@ -5,6 +5,7 @@ mod module;
 mod prebuilt;
 mod rerun;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
@@ -82,6 +83,7 @@ impl Build {
             true => Search::default(),
             false => prebuilt::search(&build, &real_out_dir.join(PREBUILT_FOLDER))?,
         };
+        let mut listed = BTreeSet::new();
         let (report, folder) = match report {
             Some(report) => {
                 refusals.clear();
@@ -91,9 +93,11 @@ impl Build {
                 let (report, footprint) = compile(&build, &refusals)?;
                 paths.extend(footprint.paths());
                 searched.extend(footprint.sources.searched.iter().cloned());
+                listed.extend(footprint.listed_folders());
                 (report, FOLDER)
             }
         };
+        clashes::check(&report)?;
         // The crate must compile whichever kernels these targets leave out.
         let skipped = report.skipped_kernels.iter().map(|skipped| skipped.kernel.as_str());
         write_module(module::text(&report, report.units().iter().map(Unit::kernel).chain(skipped), folder))?;
@@ -101,11 +105,19 @@ impl Build {
         let is_doubtful = report
             .units()
             .iter()
-            .any(|unit| unit.compiled.as_ref().is_some_and(|compiled| compiled.doubt.is_some()));
+            .any(|unit| unit.compiled.as_ref().is_some_and(|compiled| compiled.doubt.is_some()))
+            || report.steps().iter().any(|step| !step.is_reusable);
         let cache = build.cache_location().map(|(folder, _)| folder).unwrap_or_default();
         tell_cargo(
-            rerun::instructions(report.folder(), paths, &searched, [&real_out_dir, &cache], is_doubtful)
-                .map_err(unwritable)?,
+            rerun::instructions(
+                report.folder(),
+                paths,
+                &searched,
+                listed,
+                [&real_out_dir, &cache],
+                is_doubtful,
+            )
+            .map_err(unwritable)?,
         );
         let variables = self
             .manifest
@@ -175,8 +187,7 @@ fn link_lines(report: &Report) -> Vec<String> {
             .map(|folder| format!("rustc-link-search=native={}", folder.display()))
             .chain(own)
             .chain(needed)
-            .chain(warnings)
-            .chain(clashes::warning(report).map(|text| format!("warning={text}"))),
+            .chain(warnings),
     )
 }
 

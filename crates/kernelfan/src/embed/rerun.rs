@@ -16,12 +16,13 @@ use crate::model::ToolKind;
 
 const LINKS: &str = "kernelfan-absent";
 
-/// Cargo's instructions, without `cargo:`. A new file in one of the `searched` folders could match a glob.
-/// `written` are the folders that builds write to, `OUT_DIR` first.
+/// Cargo's instructions, without `cargo:`. A new file in one of the `searched` folders could match a glob, and one in
+/// a `listed` folder could be a compiler. `written` are the folders that builds write to, `OUT_DIR` first.
 pub(super) fn instructions(
     project: &Path,
     paths: BTreeSet<PathBuf>,
     searched: &BTreeSet<PathBuf>,
+    mut listed: BTreeSet<PathBuf>,
     written: [&Path; 2],
     is_doubtful: bool,
 ) -> io::Result<Vec<String>> {
@@ -31,7 +32,16 @@ pub(super) fn instructions(
         match path.metadata() {
             // The time of a folder or a device says nothing about an input.
             Ok(meta) if !meta.is_file() => {}
-            Ok(_) if is_printable(&path) => watched.push(path),
+            Ok(_) if is_printable(&path) => {
+                // A package manager installs a file with its old mtime, and a link may be pointed at an old file. Both
+                // show in the time of the folder. In the project, any new file would change that too.
+                let is_replaceable =
+                    |step: &&Path| step.is_symlink() || *step == path && !step.starts_with(project);
+                listed.extend(
+                    path.ancestors().filter(is_replaceable).filter_map(|step| Some(step.parent()?.into())),
+                );
+                watched.push(path)
+            }
             _ => absent.push(path),
         }
     }
@@ -44,6 +54,14 @@ pub(super) fn instructions(
             _ => watched.push(folder.clone()),
         }
     }
+    // Without a limit on a path's length, Cargo would search these to their full depth.
+    let is_watchable = |folder: &&PathBuf| {
+        os::LONGEST_PATH.is_some()
+            && folder.file_name().is_some()
+            && is_printable(folder)
+            && !folder.starts_with(written[0])
+    };
+    watched.extend(listed.iter().filter(is_watchable).map(|folder| without_entries(folder)));
     match link_to(&absent, written[0]) {
         Ok(links) => watched.push(links),
         // Windows lets few users make links. Cargo then searches the folder in which such a file would appear, which
@@ -65,7 +83,9 @@ pub(super) fn instructions(
 fn variables() -> BTreeSet<String> {
     let kinds = ToolKind::NAMES.map(|(_, kind)| kind);
     let vendors = kinds.iter().flat_map(|kind| kind.vendor_variables());
-    let fixed = vendors.chain(&["KERNELFAN_TARGETS", "SOURCE_DATE_EPOCH"]).map(|name| (*name).into());
+    let fixed = vendors
+        .chain(&["KERNELFAN_TARGETS", "SOURCE_DATE_EPOCH", "PATH", "LD_LIBRARY_PATH"])
+        .map(|name| (*name).into());
     fixed.chain(kinds.map(ToolKind::own_variable)).collect()
 }
 

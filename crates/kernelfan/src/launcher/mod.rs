@@ -13,11 +13,11 @@ use kernelfan_engine::path::parent;
 use kernelfan_engine::{Cache, Engine, Machine, Need, SCRATCH, Stop, Task, debug_log, os};
 
 use self::notes::Notes;
-use crate::Build;
 use crate::build::{LAUNCH_HIT, LAUNCH_MISS};
 use crate::compile::Compile;
 use crate::toolchain::call::{CompilerCall, Declined, Driver, through_hipcc};
 use crate::toolchain::route_of_call;
+use crate::{Build, Emit};
 
 /// The plain compiler has no limit, so this only ends a step that hangs.
 const TIMEOUT: Duration = Duration::from_secs(12 * 60 * 60);
@@ -85,6 +85,7 @@ fn compile(command: &[OsString], cache: &Arc<Cache>) -> Result<(&'static str, St
         route: route.clone(),
         sources: [call.source.clone()].into(),
         defines: Arc::default(),
+        seed: None,
         may_precompile: false,
     };
     let (own_call, own_task) = (call.clone(), task.clone());
@@ -94,6 +95,10 @@ fn compile(command: &[OsString], cache: &Arc<Cache>) -> Result<(&'static str, St
     }
     let result = result?;
     let outcome = &result.outcome;
+    // An assembler removes the old object before it writes, so the file that a link leads to stays as it is.
+    if call.emit == Emit::Object && is_link(&call.output) {
+        std::fs::remove_file(&call.output).map_err(own_fault)?;
+    }
     let depfile = call.depfile.iter().zip(&result.depfile).map(|(request, text)| (&request.path, &text[..]));
     for (path, bytes) in depfile.chain([(&call.output, outcome.outputs[0].bytes())]) {
         os::replace_file(path.as_ref(), bytes)
@@ -127,7 +132,15 @@ fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined
     if !root.join(&call.source).is_file() || !written.into_iter().all(is_writable) {
         return Err(Declined::new(Declined::NO_COMPILE, "its source is no file, or its output has no place"));
     }
+    // Of the programs that write device code, some replace a link and some write through it.
+    if call.emit != Emit::Object && is_link(&call.output) {
+        return Err(Declined::new(Declined::NO_COMPILE, "its output is a link"));
+    }
     Ok(call)
+}
+
+fn is_link(path: &str) -> bool {
+    Path::new(path).is_symlink() && !os::is_open_stream(path.as_ref())
 }
 
 fn memory() -> Result<Option<u64>, Declined> {

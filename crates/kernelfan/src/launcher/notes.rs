@@ -4,7 +4,9 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use kernelfan_engine::{Address, Cache, Digest, Engine, Inputs, Key, KnownFacts, Snapshot, seal, unseal};
+use kernelfan_engine::{
+    Address, Cache, Digest, Engine, Inputs, Key, KnownFacts, Snapshot, lock_soon, seal, unseal,
+};
 
 use crate::toolchain::call::CompilerCall;
 
@@ -33,7 +35,7 @@ impl Notes {
             let folder = cache.seats_folder();
             let lock = std::fs::create_dir_all(&folder)
                 .and_then(|()| File::create(folder.join(of_compiler.to_string())));
-            first = lock.ok().filter(|lock| lock.lock().is_ok());
+            first = lock.ok().filter(|lock| lock_soon(lock).is_ok());
             read(of_compiler).inspect(|_| first = None)
         });
         let notes = Self { cache: cache.clone(), of_source, of_compiler, first, peak_memory };

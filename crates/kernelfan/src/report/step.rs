@@ -12,6 +12,8 @@ pub struct Step {
     pub(crate) status: Status,
     pub(crate) reason: Option<String>,
     pub(crate) problem: Option<Problem>,
+    /// False if not all that it read is known, so that it runs in every build.
+    pub(crate) is_reusable: bool,
 }
 
 impl Step {

@@ -12,6 +12,7 @@ mod host_link;
 mod part_commands;
 mod route;
 mod routes;
+mod source_positions;
 mod system_hints;
 mod user_flags;
 
@@ -30,7 +31,7 @@ pub(crate) use driver_steps::{DriverSplit, DriverStep, DriverSteps, StepInput};
 pub(crate) use host_link::{HostTarget, Linking};
 use kernelfan_engine::os::SystemCommand;
 use kernelfan_engine::path::{is_bare_name, spell};
-use kernelfan_engine::{Engine, Key, Probe};
+use kernelfan_engine::{Engine, Inputs, Key, Probe};
 pub(crate) use part_commands::{DESCRIBE_FRAMES, PART, PartCommands};
 pub(crate) use route::{
     Bindings, DEPFILE, LINK_DEPFILE, Route, Split, Stage, StageInput, Tracking, Word, in_scratch,
@@ -40,6 +41,7 @@ pub(crate) use routes::called::route as route_of_call;
 pub(crate) use routes::hip_split::{PRECOMPILED, PrecompiledSplit};
 pub(crate) use routes::opencl_amd_split::{BITCODE, BitcodeSplit, LIBRARY};
 use routes::opencl_nvidia;
+use source_positions::SourcePositions;
 
 use crate::manifest::ToolchainEntry;
 use crate::model::{Arch, HostFormat, ToolKind};
@@ -231,6 +233,12 @@ impl Toolchains {
         let route = own.flag_inputs(&flags).and_then(|inputs| {
             let mut route = Route { environment: own.environment.clone(), ..own.choose_route(&request)? };
             inputs.apply(&mut route, self);
+            let traced = own
+                .tracing_for([&spell(&route.toolchain.path)])
+                .map(|fact| self.engine.files().content(&fact));
+            if let Some(fact) = traced {
+                route.tools = Inputs::new(route.tools.iter().cloned().chain([fact]).collect());
+            }
             Ok(route.finish())
         });
         // A compiler that could not be looked at seems to be missing, and another may have been chosen in its place.

@@ -1,12 +1,17 @@
 //! How one toolchain builds one language for one arch with one set of options, as plain data.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
+use kernelfan_engine::path::is_absolute;
 use kernelfan_engine::{Digest, Files, Inputs, Key, Roots, SCRATCH, SearchPath};
 
+use super::discover::flags::header_paths;
 use super::host_link::HostLink;
-use super::{BitcodeSplit, DeviceLinking, DriverSplit, PrecompiledSplit, RouteRequest, Toolchain};
-use crate::{Emit, Problem};
+use super::{
+    BitcodeSplit, DeviceLinking, DriverSplit, PrecompiledSplit, RouteRequest, SourcePositions, Toolchain,
+};
+use crate::{Emit, Language, Problem};
 
 /// One piece of a command: fixed text, or a placeholder that [`Bindings`] fill in for each kernel.
 #[derive(Clone, Debug)]
@@ -66,13 +71,16 @@ pub(crate) struct Bindings<'a> {
     pub(crate) parts: &'a [String],
     pub(crate) output: &'a str,
     pub(crate) is_tracked: bool,
+    /// What [`Route::symbol_seed`] gave.
+    pub(crate) seed: Option<Digest>,
 }
 
 impl Bindings<'_> {
     /// Stands in where a compiler would hash an absolute path. It is equal in every checkout, and differs between
     /// sources and between variants.
     pub(crate) fn identity(&self) -> String {
-        Key::new("identity").part(self.source).list(self.defines).finish().to_string()[..16].into()
+        let key = Key::new("identity").part(self.source).list(self.defines);
+        self.seed.into_iter().fold(key, Key::part).finish().to_string()[..16].into()
     }
 
     pub(crate) fn fill(&self, command: &[Word]) -> Vec<String> {
@@ -209,6 +217,10 @@ pub(crate) struct Route {
     pub(crate) search: Arc<SearchPath>,
     /// The output holds the project's path in a form that a search of its bytes would not find.
     pub(crate) embeds_root: bool,
+    /// What the user's flags, response files and config files have the output record.
+    pub(crate) positions: SourcePositions,
+    /// The manifest's libraries, if the output has a global symbol that must differ from other projects'.
+    pub(crate) library_names: Vec<String>,
     /// Messages have their paths as the compiler wrote them.
     pub(crate) keeps_paths: bool,
     /// Why the stages may read files that cannot be known, so that no result is stored.
@@ -256,6 +268,8 @@ impl Route {
             libraries: Vec::new(),
             search,
             embeds_root: false,
+            positions: SourcePositions::None,
+            library_names: Vec::new(),
             keeps_paths: false,
             doubt: None,
             ignores_depfile: false,
@@ -282,6 +296,33 @@ impl Route {
             }
     }
 
+    /// Whether the output is a host object with a global symbol that is named after [`Bindings::identity`].
+    fn exports_identity(&self) -> bool {
+        let options = &self.request.options;
+        options.emit == Emit::Object
+            && (options.language == Language::Hip || options.device_linking().0 != DeviceLinking::None)
+    }
+
+    /// This route, in a project that builds libraries with these names.
+    pub(crate) fn with_libraries<'a>(self, names: impl Iterator<Item = &'a String>) -> Self {
+        if !self.exports_identity() {
+            return self;
+        }
+        let names: BTreeSet<_> = names.cloned().collect();
+        Self { library_names: names.into_iter().collect(), ..self }.finish()
+    }
+
+    /// What sets an object of `source` apart from others that may be linked with it and have the same path in their own
+    /// project. A compiler would take the absolute path, but the bytes must be equal in every checkout.
+    pub(crate) fn symbol_seed(&self, source: &str, files: &Files) -> Option<Digest> {
+        let options = Some(&self.request.options).filter(|_| self.exports_identity())?;
+        let far: Vec<_> = header_paths(&options.flags).into_iter().filter(|path| is_absolute(path)).collect();
+        let flags = options.flags.iter().filter(|flag| !far.iter().any(|path| flag.contains(path)));
+        let key = Key::new("symbol seed").list(files.content(source).file_digest()).list(&self.library_names);
+        let key = key.list(flags).list(options.include.iter().filter(|folder| !is_absolute(folder)));
+        Some(key.list(&options.std).part([options.opt_level as u8, options.debug.into()]).finish())
+    }
+
     /// Adds commands to the last stage.
     pub(super) fn append(&mut self, commands: impl IntoIterator<Item = Vec<Word>>) {
         self.stages.last_mut().expect("a route has a stage").commands.extend(commands);
@@ -294,7 +335,14 @@ impl Route {
             format!("${name} ({})", &Digest::of(value.as_bytes()).to_string()[..16])
         };
         let sharing = (!self.ptx_bases.is_empty()).then(|| "share-ptx".to_owned());
-        self.environment.iter().map(hidden).chain(sharing).chain(Self::outline_of(&self.stages)).collect()
+        let libraries = self.library_names.iter().map(|name| format!("(library {name})"));
+        self.environment
+            .iter()
+            .map(hidden)
+            .chain(sharing)
+            .chain(libraries)
+            .chain(Self::outline_of(&self.stages))
+            .collect()
     }
 
     fn outline_of(stages: &[Stage]) -> Vec<String> {
@@ -328,11 +376,9 @@ impl Route {
     /// Whether outputs may depend on the toolchain's folder in a way that a search of their bytes would not find.
     pub(crate) fn hides_paths(&self) -> bool {
         let options = &self.request.options;
-        let has_lines =
-            |flag: &String| flag.starts_with("-g") || flag.contains("line") || flag.starts_with('@');
         self.embeds_root
             || options.debug
-            || options.flags.iter().any(has_lines)
+            || self.positions != SourcePositions::None
             || options.emit == Emit::Object && options.device_linking().0 != DeviceLinking::None
             || self.stages.iter().any(|stage| stage.lists_libraries)
     }

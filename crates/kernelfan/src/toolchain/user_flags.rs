@@ -7,9 +7,9 @@ use std::sync::Arc;
 use kernelfan_engine::{Inputs, Key, Probe};
 use serde::{Deserialize, Serialize};
 
-use super::discover::flags::ExpandedFlags;
+use super::discover::flags::{ExpandedFlags, is_for_one_pass};
 use super::route::{LINK_DEPFILE, Word, in_scratch};
-use super::{Route, RouteOptions, RouteRequest, Toolchains};
+use super::{Route, RouteOptions, RouteRequest, SourcePositions, Toolchains};
 use crate::{Cause, Problem};
 
 /// Options that start like this make a compiler read files that it does not list.
@@ -71,6 +71,8 @@ pub(crate) struct FlagInputs {
     alters_depfile: bool,
     /// They give the linker files, which may name further ones.
     has_link_inputs: bool,
+    positions: SourcePositions,
+    pub(super) is_for_one_pass: bool,
 }
 
 impl FlagInputs {
@@ -128,6 +130,8 @@ impl FlagInputs {
             has_link_inputs: has(&["-l", "-T"])
                 || expanded.words.iter().any(passes_on)
                 || expanded.files.iter().any(is_library),
+            positions: SourcePositions::of(&expanded.words),
+            is_for_one_pass: is_for_one_pass(&expanded.words),
             paths: [expanded.files, expanded.missing].concat(),
         })
     }
@@ -140,6 +144,7 @@ impl FlagInputs {
         }
         let with_gcc = self.doubt_with_gcc.as_ref().filter(|_| route.search.is_gcc);
         route.doubt = route.doubt.take().or(self.doubt.as_ref().or(with_gcc).cloned());
+        route.positions = route.positions.max(self.positions);
         route.ignores_depfile |= self.alters_depfile;
         if let (true, Some(option), Some(stage)) =
             (self.has_link_inputs, route.linker_option, route.stages.last_mut())

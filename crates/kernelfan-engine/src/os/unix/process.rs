@@ -8,8 +8,9 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use tokio::net::unix::pipe::Receiver;
 
-use super::guardian;
+use super::{guardian, trace};
 use crate::Exit;
+use crate::accesses::Accesses;
 use crate::transcript::{LOG_HEAD, Transcript};
 
 /// Has glibc's malloc ask for huge pages. Compilers then take fewer page faults, and write the same bytes.
@@ -24,19 +25,29 @@ pub(crate) fn job_command(words: &[String], scratch: &str) -> io::Result<Command
     Ok(command)
 }
 
-/// Runs `command` to its end, and returns how it ended and its peak memory.
+/// Runs `command` to its end, and returns how it ended and its peak memory. With `accesses`, it is traced.
 pub(crate) async fn run(
     mut command: Command,
     stdout: Option<File>,
     log: &mut Transcript,
+    accesses: Option<&mut Accesses>,
 ) -> io::Result<(Exit, u64)> {
     let (reader, writer) = io::pipe()?;
     let stdout = stdout.map_or(Stdio::from(writer.try_clone()?), Stdio::from);
     command.stdin(Stdio::null()).stdout(stdout).stderr(writer);
-    let group = ProcessGroup::spawn(command)?;
+    let (group, traced) = match accesses {
+        Some(accesses) => trace::spawn(command).map(|(group, trace)| (group, Some((trace, accesses))))?,
+        None => (ProcessGroup::spawn(command)?, None),
+    };
     let reader = Receiver::from_owned_fd(reader.into())?;
-    let leader = group.0;
-    let mut ended = tokio::task::spawn_blocking(move || wait_without_reaping(leader, 0));
+    let leader = group.leader();
+    let mut ended = std::pin::pin!(async {
+        // While the child is traced, a wait would also return at each of its stops.
+        if let Some((trace, accesses)) = traced {
+            accesses.extend(trace.await.unwrap_or_else(|_| Accesses::untraced()));
+        }
+        tokio::task::spawn_blocking(move || wait_without_reaping(leader, 0)).await
+    });
     let mut buffer = vec![0; 64 << 10];
     let mut is_open = true;
     loop {
@@ -85,6 +96,10 @@ impl ProcessGroup {
     /// The child's exit code, or the signal that ended it, once it has ended.
     pub fn status(&self) -> Option<i32> {
         wait_without_reaping(self.0, libc::WNOHANG)
+    }
+
+    pub(super) fn leader(&self) -> libc::pid_t {
+        self.0
     }
 
     fn finish(self) -> io::Result<(Exit, u64)> {
@@ -140,12 +155,26 @@ pub(crate) fn host_name() -> Vec<u8> {
 }
 
 fn wait_without_reaping(child: libc::pid_t, flags: libc::c_int) -> Option<i32> {
-    // SAFETY: all zeroes is a valid `siginfo_t`, which `waitid` fills in only for a child that has ended.
+    Some(wait_for(Some(child), libc::WEXITED | libc::WNOWAIT | flags)?.status)
+}
+
+/// What `waitid` says of a child.
+pub(super) struct ChildEvent {
+    pub(super) process: libc::pid_t,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only the tracer reads it"))]
+    pub(super) code: libc::c_int,
+    pub(super) status: libc::c_int,
+}
+
+/// Waits for `child`, or else for any.
+pub(super) fn wait_for(child: Option<libc::pid_t>, flags: libc::c_int) -> Option<ChildEvent> {
+    let kind = if child.is_some() { libc::P_PID } else { libc::P_ALL };
+    // SAFETY: all zeroes is a valid `siginfo_t`, which `waitid` fills in only for a child that has news.
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
-        retry(|| libc::waitid(libc::P_PID, child as _, &mut info, libc::WEXITED | libc::WNOWAIT | flags))
-            .ok()?;
-        (info.si_pid() == child).then(|| info.si_status())
+        retry(|| libc::waitid(kind, child.unwrap_or(0) as _, &mut info, flags)).ok()?;
+        let event = ChildEvent { process: info.si_pid(), code: info.si_code, status: info.si_status() };
+        (event.process != 0).then_some(event)
     }
 }
 

@@ -24,6 +24,7 @@ use windows_sys::Win32::System::Threading::{
 
 use super::{check, programs, response_file};
 use crate::Exit;
+use crate::accesses::Accesses;
 use crate::os::programs::is_cmd;
 use crate::os::shell_line;
 use crate::transcript::Transcript;
@@ -66,7 +67,11 @@ pub(crate) async fn run(
     mut command: Command,
     stdout: Option<File>,
     log: &mut Transcript,
+    accesses: Option<&mut Accesses>,
 ) -> io::Result<(Exit, u64)> {
+    if let Some(accesses) = accesses {
+        accesses.extend(Accesses::untraced());
+    }
     let (mut reader, writer) = io::pipe()?;
     let stdout = stdout.map_or(Stdio::from(writer.try_clone()?), Stdio::from);
     command.stdin(Stdio::null()).stdout(stdout).stderr(writer);

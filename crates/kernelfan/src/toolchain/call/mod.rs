@@ -2,6 +2,7 @@
 //! leaves the meaning of the other options to the compiler. A call in which anything is unclear is declined.
 
 mod cuid;
+mod environment;
 mod hipcc;
 mod options;
 
@@ -9,6 +10,7 @@ use std::path::Path;
 
 use kernelfan_engine::path::file_name;
 
+pub(crate) use self::environment::steering_variables;
 pub(crate) use self::hipcc::through_hipcc;
 pub(crate) use self::options::CallOption;
 use self::options::{Role, split_options};
@@ -33,7 +35,7 @@ impl Declined {
     pub(crate) const OPTION: &str = "it has an option that only the plain compiler obeys";
     pub(crate) const RESPONSE_FILE: &str = "its response file is not understood";
     pub(crate) const TOOLCHAIN: &str = "its toolchain could not be examined";
-    pub(crate) const WRAPPER: &str = "its compiler is a script or another launcher";
+    pub(crate) const WRAPPER: &str = "its compiler is a wrapper or another launcher";
     pub(crate) const STEPS: &str = "its steps are not understood";
     pub(crate) const FAILED: &str = "the compile failed";
     pub(crate) const OWN_FAULT: &str = "kernelfan could not do its part";

@@ -1,5 +1,6 @@
 //! Finds the clangs on this machine, and asks their drivers what a command would do.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kernelfan_engine::os::NULL_DEVICE;
@@ -8,7 +9,7 @@ use kernelfan_engine::{Inputs, Key, Probe, Roots, SCRATCH, SearchPath};
 use serde::{Deserialize, Serialize};
 
 use super::environments::{CLANG_FOLDERS, Installed, PINNED, below, own_amd_tools, rocm_prefix};
-use super::flags::{ExpandedFlags, values};
+use super::flags::{ExpandedFlags, is_for_one_pass, values};
 use super::programs::{Candidate, leading_number};
 use super::search_path::search_path;
 use crate::model::ToolKind;
@@ -21,6 +22,7 @@ pub(crate) const INSTALL: &str = "sudo apt-get install clang-19 lld-19 llvm-19";
 /// Older versions are tried only when no other will do.
 pub(super) const OLDEST_TESTED: u32 = 19;
 const OBEYS_EPOCH_FROM: u32 = 16;
+const HEADER_FOLDER_OPTIONS: [&str; 4] = ["-I", "-isystem", "-iquote", "-idirafter"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Clang {
@@ -61,6 +63,8 @@ pub(crate) struct DriverPlan {
     /// The device libraries, in the order in which they are linked.
     pub(crate) libraries: Vec<String>,
     preamble: String,
+    /// An option such as `-Xarch_host` is among the arguments, or in a response or config file.
+    has_options_for_one_pass: bool,
 }
 
 /// The arguments that every clang route starts with.
@@ -247,7 +251,16 @@ impl Toolchains {
         let programs = plan.iter().flat_map(|plan| &plan.programs).chain([&clang.path]);
         let tools =
             self.tools(programs, &plan.iter().flat_map(|plan| plan.files.clone()).collect::<Vec<_>>())?;
-        let search = SearchPath { preamble: plan[0].preamble.clone(), ..self.clang_search_path(dialect)? };
+        let mut search =
+            SearchPath { preamble: plan[0].preamble.clone(), ..self.clang_search_path(dialect)? };
+        if plan[0].has_options_for_one_pass {
+            // The host and each arch may then search other folders, in another order, than the one pass that was asked.
+            let named = plan[0].calls.iter().flat_map(|call| values(call, &HEADER_FOLDER_OPTIONS));
+            let new: BTreeSet<_> =
+                named.map(spell).filter(|folder| !search.angled.contains(folder)).collect();
+            search.angled.extend(new);
+            search.is_unordered = true;
+        }
         let link = Stage::link([link].into_iter().filter(|command| !command.is_empty()).collect());
         let links_with_lld = plan
             .last()
@@ -317,9 +330,11 @@ impl Toolchains {
             {
                 return Err(refusal(probe, &log));
             }
+            let configured = depend_on_configuration(probe, &log)?;
             let mut plan = DriverPlan {
+                has_options_for_one_pass: configured.is_for_one_pass || is_for_one_pass(&given.words),
                 files: given.files,
-                configured: depend_on_configuration(probe, &log)?,
+                configured,
                 ..DriverPlan::default()
             };
             for call in &calls {

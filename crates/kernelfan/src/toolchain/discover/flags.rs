@@ -278,6 +278,11 @@ pub(crate) fn values<'a>(pieces: &'a [String], options: &[&str]) -> Vec<&'a str>
         .collect()
 }
 
+/// Whether one of clang's `words` gives an option to the host's pass alone, or to some of the devices'.
+pub(crate) fn is_for_one_pass(words: &[String]) -> bool {
+    words.iter().any(|word| word.starts_with("-Xarch_"))
+}
+
 /// The headers and header folders that `flags` name.
 pub(crate) fn header_paths(flags: &[String]) -> Vec<String> {
     const JOINABLE: [&str; 6] = ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros"];

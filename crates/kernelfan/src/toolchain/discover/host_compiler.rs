@@ -226,7 +226,7 @@ impl Toolchains {
             Ok(HostFacts {
                 programs,
                 search: SearchPath { is_gcc: true, ..search },
-                files: given.files,
+                files: given.files.into_iter().chain(self.tracing_for(&[host.into()])).collect(),
                 flags: given.words,
                 refusal,
             })

@@ -1,13 +1,14 @@
 //! Finds programs, and all the files that make up each one.
 
 use std::env;
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use kernelfan_engine::os::{self, SystemCommand, is_executable, library_folders, program_folders};
 use kernelfan_engine::path::RealPath;
-use kernelfan_engine::path::{self, file_name, is_absolute, is_bare_name, parent};
-use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe, SCRATCH};
+use kernelfan_engine::path::{self, file_name, is_bare_name, parent};
+use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe, SCRATCH, TRACED};
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
@@ -34,7 +35,11 @@ const IRRELEVANT_LIBRARIES: [&str; 16] = [
 ];
 /// How a program starts on Linux, on Windows and on macOS. Any other file is a script.
 const BINARY_STARTS: [&[u8]; 4] = [b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
-const LONGEST_SCRIPT: u64 = 1 << 20;
+/// The drivers of clang, GCC, nvcc and ocloc each hold one of these, and a program that only calls them does not.
+const DRIVER_MARKS: [&str; 4] =
+    ["CCC_OVERRIDE_OPTIONS", "COLLECT_GCC_OPTIONS", "Cuda compiler driver", "oclocInvoke"];
+/// Microsoft's compiler, and the program with which ROCm starts the clang beside it.
+const DRIVER_NAMES: [&str; 2] = ["cl", "amdllvm"];
 
 /// A program that was found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,12 +49,6 @@ pub(crate) struct Candidate {
     pub(crate) named_version: Option<u32>,
     /// It is what the bare name runs in a shell.
     pub(crate) is_default: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-struct ProgramFiles {
-    files: Vec<String>,
-    is_script: bool,
 }
 
 pub(crate) fn variable(name: &str) -> Option<String> {
@@ -156,7 +155,7 @@ impl Toolchains {
         })
     }
 
-    /// The `programs`, all that they load or call, and the further `files`, by content.
+    /// The `programs`, the libraries that they load, and the further `files`, by content.
     pub(crate) fn tools<'a>(
         &self,
         programs: impl IntoIterator<Item = &'a String>,
@@ -164,18 +163,33 @@ impl Toolchains {
     ) -> Result<Inputs, Problem> {
         let mut all = files.to_vec();
         for program in programs {
-            all.extend_from_slice(&self.program_files(program)?.files);
+            all.extend_from_slice(&self.program_files(program)?);
         }
         Ok(self.engine.files().contents(&all))
     }
 
-    pub(crate) fn is_script(&self, program: &str) -> bool {
-        self.program_files(program).is_ok_and(|program_files| program_files.is_script)
+    /// Whether `compiler` is a script, or any other program that is not known to be a compiler's own driver.
+    /// A wrapper may read any file and any variable.
+    pub(crate) fn is_wrapper(&self, compiler: &str) -> bool {
+        *self.probe(Key::new("is wrapper").part(compiler), |probe| {
+            let real = path::spell(Path::new(compiler).real_path().unwrap_or_default());
+            let Some(bytes) = probe.read(compiler) else { return false };
+            let is_marked =
+                DRIVER_MARKS.iter().any(|mark| memchr::memmem::find(&bytes, mark.as_bytes()).is_some());
+            !(is_binary(&bytes) && (is_marked || DRIVER_NAMES.contains(&os::program_name(file_name(&real)))))
+        })
     }
 
-    /// Runs a tool to ask it something.
+    /// What has to stand among the tools of a job that runs these `compilers`.
+    pub(crate) fn tracing_for<'a>(&self, compilers: impl IntoIterator<Item = &'a String>) -> Option<String> {
+        compilers.into_iter().any(|compiler| self.is_wrapper(compiler)).then(|| TRACED.into())
+    }
+
+    /// Runs a compiler to ask it something.
     pub(crate) fn ask(&self, probe: &mut Probe, command: Vec<String>) -> Result<Outcome, Problem> {
-        let tools = self.tools(&command[..1], &[]).inspect_err(|_| probe.forget())?;
+        let host = command.windows(2).filter(|pair| pair[0] == "-ccbin").map(|pair| &pair[1]);
+        let traced = self.tracing_for([&command[0]].into_iter().chain(host));
+        let tools = self.tools(&command[..1], traced.as_slice()).inspect_err(|_| probe.forget())?;
         let job = Job::new("probe", vec![command], tools, classify::answer);
         let outcome = run_question(probe, Job { environment: self.environment.clone(), ..job });
         match classify::problem_of(&outcome.ending) {
@@ -184,36 +198,26 @@ impl Toolchains {
         }
     }
 
-    fn program_files(&self, program: &str) -> Result<Arc<ProgramFiles>, Problem> {
+    fn program_files(&self, program: &str) -> Result<Arc<Vec<String>>, Problem> {
         let lister =
             SystemCommand::list_libraries().map(|lister| self.system_program(lister.program)).transpose()?;
         Ok(self.probe(Key::new("parts").part(program), |probe| {
-            let mut program_files = ProgramFiles { files: vec![program.into()], is_script: false };
-            let mut done = 0;
-            let mut libraries = Vec::new();
-            while let Some(file) = program_files.files.get(done).cloned() {
-                done += 1;
-                probe.depend_on(&file);
-                let is_small = self.engine.files().size(&file) <= LONGEST_SCRIPT;
-                match is_small
-                    .then(|| probe.read(&file))
-                    .flatten()
-                    .filter(|bytes| !BINARY_STARTS.iter().any(|start| bytes.starts_with(start)))
-                {
-                    Some(script) => {
-                        program_files.is_script = true;
-                        let called = called_by(probe, &String::from_utf8_lossy(&script), parent(&file));
-                        let new: Vec<_> =
-                            called.into_iter().filter(|path| !program_files.files.contains(path)).collect();
-                        program_files.files.extend(new);
-                    }
-                    None => libraries.extend(loaded_by(probe, lister.as_deref(), &file)),
-                }
-            }
-            program_files.files.extend(libraries);
-            program_files
+            probe.depend_on(program);
+            let mut start = [0; 4];
+            let file = std::fs::File::open(self.engine.files().root().join(program));
+            let _ = file.and_then(|mut file| file.read_exact(&mut start));
+            let others = if is_binary(&start) {
+                loaded_by(probe, lister.as_deref(), program)
+            } else {
+                vec![TRACED.into()]
+            };
+            [vec![program.into()], others].concat()
         }))
     }
+}
+
+fn is_binary(file: &[u8]) -> bool {
+    BINARY_STARTS.iter().any(|start| file.starts_with(start))
 }
 
 /// Messages lose the project's path. A toolchain that lies inside the project must keep it, to be known as one.
@@ -252,30 +256,4 @@ fn loaded_by(probe: &mut Probe, lister: Option<&str>, program: &str) -> Vec<Stri
         libraries.extend(path);
     }
     libraries
-}
-
-/// The programs that a wrapper script names by path, the compilers that it names, and the files that it sources.
-fn called_by(probe: &mut Probe, script: &str, folder: &str) -> Vec<String> {
-    let mut called = Vec::new();
-    for line in script.lines().filter(|line| !line.trim_start().starts_with('#')) {
-        let is_sourcing = matches!(line.split_whitespace().next(), Some("." | "source"));
-        for word in line.split(|char: char| char.is_whitespace() || "\"'`;|&()<>={}".contains(char)) {
-            let places = if is_absolute(word) {
-                // The second is for "$(dirname "$0")/name".
-                vec![word.to_owned(), format!("{folder}{word}")]
-            } else if ["clang", "nvcc", "ocloc", "gcc", "g++", "ld.lld"]
-                .iter()
-                .any(|compiler| word.starts_with(compiler))
-            {
-                program_folders().iter().map(|folder| os::program_file(&format!("{folder}/{word}"))).collect()
-            } else {
-                continue;
-            };
-            let is_part = |path: &String| is_executable(path) || is_sourcing && Path::new(path).is_file();
-            called.extend(
-                places.into_iter().find(|path| (is_absolute(word) || probe.is_file(path)) && is_part(path)),
-            );
-        }
-    }
-    called
 }

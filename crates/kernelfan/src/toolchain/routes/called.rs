@@ -9,20 +9,13 @@ use kernelfan_engine::path::{is_bare_name, join};
 use kernelfan_engine::{Engine, Inputs, Key, PathState, Roots, SearchPath};
 
 use super::{cuda_steps, hip_steps};
-use crate::toolchain::call::{CallOption, CompilerCall, Declined, Driver};
-use crate::toolchain::discover::flags::{ExpandedFlags, define};
+use crate::toolchain::call::{CallOption, CompilerCall, Declined, Driver, steering_variables};
+use crate::toolchain::discover::flags::define;
 use crate::toolchain::discover::programs::{is_stand_in, variable};
 use crate::toolchain::route::{Route, Split, Stage, Tracking, Word, words};
-use crate::toolchain::{RouteOptions, RouteRequest, Toolchains};
+use crate::toolchain::{RouteOptions, RouteRequest, SourcePositions, Toolchains};
 use crate::{Cause, Problem};
 
-/// The variables that steer nvcc, clang, GCC or their programs, by how their names start.
-const STEERING: &str = "NVCC_ NVVM CICC PTXAS_ CUDAFE_ OCG_ INCLUDES SYSTEM_INCLUDES CPATH C_INCLUDE_PATH \
-    CPLUS_INCLUDE_PATH COMPILER_PATH GCC_ DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CCC_ CC_PRINT CC_LOG CLANG_ LLVM_ \
-    LLD_ OFFLOAD_BUNDLER_ ROCM_PATH HIP_PATH HIP_DEVICE_LIB_PATH DEVICE_LIB_PATH AMD_COMGR LD_PRELOAD LD_AUDIT";
-/// With these, a compiler writes files or messages that only the plain one would.
-const WITH_SIDE_EFFECTS: [&str; 7] =
-    ["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "CC_PRINT", "CC_LOG", "CCC_", "LLD_REPRODUCE", "LD_"];
 /// They hold options that [`CompilerCall`] has read too.
 const NVCC_FLAGS: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
 
@@ -66,10 +59,7 @@ pub(crate) fn route(engine: &Arc<Engine>, call: &CompilerCall) -> Result<Route, 
     // Any value may be a file, and one that is none, such as an arch's name, must not be in every step's key.
     route.tools =
         Inputs::new(route.tools.iter().filter(|tool| tool.state != PathState::Absent).cloned().collect());
-    let pieces = ExpandedFlags::pieces_of(&flags);
-    if pieces.iter().any(|piece| {
-        piece.starts_with("-g") && !piece.starts_with("-gen") || piece.contains("debug") || piece == "-G"
-    }) {
+    if route.positions == SourcePositions::Opaque {
         // Debug information has the working folder, perhaps compressed, and by the name that the shell has for it.
         route.embeds_root = true;
         let root = engine.files().root();
@@ -82,25 +72,6 @@ pub(crate) fn route(engine: &Arc<Engine>, call: &CompilerCall) -> Result<Route, 
         Some(fault) => Err(Declined::new(Declined::OWN_FAULT, fault)),
         None => Ok(Route { environment, keeps_paths: true, ..route }.finish()),
     }
-}
-
-fn steering_variables() -> Result<Vec<(String, String)>, Declined> {
-    let mut variables = Vec::new();
-    for (name, value) in std::env::vars_os() {
-        let Some(name) =
-            name.to_str().filter(|name| STEERING.split(' ').any(|start| name.starts_with(start)))
-        else {
-            continue;
-        };
-        let has_effect = !value.is_empty() && WITH_SIDE_EFFECTS.iter().any(|start| name.starts_with(start));
-        let value = value.to_str().filter(|_| !has_effect);
-        variables.push((
-            name.into(),
-            value.ok_or_else(|| Declined::new(Declined::OPTION, format!("${name}")))?.into(),
-        ));
-    }
-    variables.sort();
-    Ok(variables)
 }
 
 /// The settings that bear on where headers are found. Without defines, most of a project's calls share one probe.
@@ -182,7 +153,7 @@ fn hip(
 impl Toolchains {
     /// A wrapper may set variables or add options, which no list of steps shows.
     fn check_no_wrapper(&self, program: &str) -> Result<(), Declined> {
-        let is_wrapper = is_stand_in(program.as_ref()) || self.is_script(program);
+        let is_wrapper = is_stand_in(program.as_ref()) || self.is_wrapper(program);
         if is_wrapper { Err(Declined::new(Declined::WRAPPER, program)) } else { Ok(()) }
     }
 

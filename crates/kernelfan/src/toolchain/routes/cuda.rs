@@ -10,7 +10,7 @@ use crate::toolchain::discover::cuda_toolkit::{Toolkit, ptx_file};
 use crate::toolchain::discover::host_compiler::CCBIN;
 use crate::toolchain::host_link::HostLink;
 use crate::toolchain::route::{Route, Split, Stage, Tracking, Word, words};
-use crate::toolchain::{DeviceLinking, HostTarget, RouteOptions, RouteRequest, Toolchains};
+use crate::toolchain::{DeviceLinking, HostTarget, RouteOptions, RouteRequest, SourcePositions, Toolchains};
 use crate::{Cause, Cudart, Emit, Problem};
 
 /// The pieces from which the commands for every kind of output are made.
@@ -91,7 +91,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     }));
     // A wrapper may set variables for nvcc's programs, which its list of steps would not show. On Windows the steps are
     // in cmd's syntax.
-    let may_split = stages.len() == 1 && SYSTEM == System::Linux && !toolchains.is_script(&toolkit.nvcc);
+    let may_split = stages.len() == 1 && SYSTEM == System::Linux && !toolchains.is_wrapper(&toolkit.nvcc);
     Ok(Route {
         ptx_bases: if options.shares_ptx && may_split && !is_object && !has_link && !has_lines {
             ptx_bases(&toolkit, request.arch())
@@ -101,7 +101,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
         split: may_split.then_some(Split::Driver(cuda_steps::SPLIT)),
         roots: Roots::default().with("cuda", toolkit.folder()),
         libraries: vec![toolkit.libdevice.clone()],
-        embeds_root: facts.flags.iter().any(|flag| matches!(flag.as_str(), "-G" | "--device-debug" | "-g"))
+        embeds_root: SourcePositions::of(&facts.flags) == SourcePositions::Opaque
             || SYSTEM != System::Linux && (has_lines || has_host_code),
         obeys_epoch: true,
         check: |sources, _| sources.iter().try_for_each(|source| check_source(source)),

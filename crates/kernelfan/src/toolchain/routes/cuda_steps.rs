@@ -14,6 +14,7 @@ use kernelfan_engine::path::{file_name, is_bare_name};
 use kernelfan_engine::{SCRATCH, os};
 
 use crate::Emit;
+use crate::toolchain::SourcePositions;
 use crate::toolchain::driver_steps::{DriverSplit, DriverStep, DriverSteps, StepFile, StepInput};
 use crate::toolchain::route::{DEPFILE, Route, in_scratch};
 
@@ -164,21 +165,11 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
         step.environment.extend(hides_folder.then(|| ("PWD".into(), os::WORKING_FOLDER_ALIAS.into())));
         steps.push(step);
     }
-    // Line tables, sanitizers and coverage all put line numbers into the output.
-    const KEEP_LINES: [&str; 8] = [
-        "-g",
-        "--generate-line",
-        "--debug",
-        "-fsanitize",
-        "--coverage",
-        "-ftest-coverage",
-        "-fprofile",
-        "-flto",
-    ];
-    let keeps_lines = steps
-        .iter()
-        .flat_map(|step| &step.command)
-        .any(|word| KEEP_LINES.iter().any(|start| word.starts_with(start)));
+    // nvcc's profile and its variables may add options that the route has not seen.
+    let positions = steps.iter().map(|step| SourcePositions::of(&step.command)).max()?.max(route.positions);
+    // In clang, the name of a lambda or an unnamed type has its file and line, and `__PRETTY_FUNCTION__` shows it.
+    let is_for_clang = steps.iter().flat_map(|step| &step.command).any(|word| word == "--clang");
+    let keeps_lines = positions != SourcePositions::None || is_for_clang;
     steps
         .iter_mut()
         .for_each(|step| step.ignores_lines = ["cicc", "cudafe++"].contains(&step.name) && !keeps_lines);

@@ -124,7 +124,7 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     ];
     Ok(Route {
         // A wrapper may set variables for clang's programs, which its list of steps would not show.
-        split: (may_split && !toolchains.is_script(&clang.path)).then_some(Split::Driver(hip_steps::SPLIT)),
+        split: (may_split && !toolchains.is_wrapper(&clang.path)).then_some(Split::Driver(hip_steps::SPLIT)),
         // The bundler runs llvm-objcopy to put bitcode into a relocatable object.
         tools: toolchains.with_programs(&route.tools, if is_relocatable { &helpers } else { &[] })?,
         host_link: Some(HostLink {
@@ -191,7 +191,7 @@ fn reads_runtime_header(toolchains: &Toolchains, clang: &Clang, start: &[Word]) 
         NULL_DEVICE
     ];
     let command = Bindings { is_tracked: true, ..Bindings::default() }.fill(&trial);
-    let tools = toolchains.tools([&clang.path], &[])?;
+    let tools = toolchains.tools([&clang.path], toolchains.tracing_for([&clang.path]).as_slice())?;
     let verdict = toolchains.probe(Key::new("hip header").list(&command).list(&search.angled), |probe| {
         let preamble = [CLANG_HEADER, RUNTIME_HEADER].map(flags::include).concat();
         let search = SearchPath { preamble, ..search }.into();

@@ -52,7 +52,7 @@ impl Toolchains {
         if options.opt_level == '0'
             || !options.flags.iter().all(is_plain)
             || !clang.compiles_in_stages()
-            || self.is_script(&clang.path)
+            || self.is_wrapper(&clang.path)
         {
             return None;
         }

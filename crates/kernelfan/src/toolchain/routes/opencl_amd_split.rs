@@ -90,7 +90,7 @@ impl Toolchains {
             || options.opt_level == '0'
             || !are_known(&options.flags)
             || !clang.compiles_in_stages()
-            || self.is_script(&clang.path)
+            || self.is_wrapper(&clang.path)
         {
             return None;
         }

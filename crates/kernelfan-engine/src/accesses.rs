@@ -1,0 +1,117 @@
+//! The files that a traced job used. A wrapper or a generator may read anything, so its inputs are observed.
+
+#![cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    expect(dead_code, reason = "this system cannot trace")
+)]
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use rustc_hash::FxHashMap;
+
+use crate::headers::Dependencies;
+use crate::os::{FileTime, Stamp};
+use crate::path::{self, RealPath};
+use crate::{Files, PathState};
+
+/// What is below these describes the machine and the moment, and is never the same twice.
+const PSEUDO_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
+
+/// Why a trace does not show all that a job read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Gap {
+    NotPermitted,
+    Server,
+    Container,
+    Privileged,
+    Opaque,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotPermitted => "it runs a program that may read any file, and that cannot be traced here",
+            Self::Server => "it connects to a server",
+            Self::Container => "it runs a program in a container",
+            Self::Privileged => "it runs a program with another user's rights",
+            Self::Opaque => "it runs a program whose reads cannot be traced",
+        })
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Accesses {
+    paths: FxHashMap<PathBuf, Access>,
+    pub(crate) gap: Option<Gap>,
+}
+
+struct Access {
+    /// What was there when the job first looked.
+    stamp: Option<Stamp>,
+    is_opened: bool,
+}
+
+impl Accesses {
+    pub(crate) fn untraced() -> Self {
+        Self { gap: Some(Gap::NotPermitted), ..Self::default() }
+    }
+
+    pub(crate) fn has(&self, path: &Path) -> bool {
+        self.paths.contains_key(path)
+    }
+
+    /// Notes that the job is about to open the absolute `path`, or to ask what is there.
+    pub(crate) fn note(&mut self, path: &Path, is_opened: bool) {
+        let is_pseudo = PSEUDO_FOLDERS.iter().any(|folder| path.starts_with(folder));
+        if !is_pseudo || path.starts_with("/dev/shm") {
+            let first = || Access { stamp: Stamp::of(path), is_opened };
+            self.paths.entry(path.into()).or_insert_with(first).is_opened |= is_opened;
+        }
+    }
+
+    /// Adds those of the job's next command.
+    pub(crate) fn extend(&mut self, later: Self) {
+        self.gap = self.gap.or(later.gap);
+        for (path, Access { stamp, is_opened }) in later.paths {
+            self.paths.entry(path).or_insert(Access { stamp, is_opened }).is_opened |= is_opened;
+        }
+    }
+
+    /// Leaves out the job's own folder, which must still exist.
+    pub(crate) fn remove_below(&mut self, scratch: &Path) {
+        let real = scratch.real_path().unwrap_or_else(|_| scratch.into());
+        self.paths.retain(|path, access| {
+            let is_own = |own: &Path| path.starts_with(own) || !access.is_opened && own.starts_with(path);
+            !is_own(scratch) && !is_own(&real)
+        });
+    }
+
+    /// What the result of a job that began at `start` depends on.
+    pub(crate) fn dependencies(&self, files: &Files, start: FileTime) -> Dependencies {
+        let mut found = Dependencies::default();
+        found.doubt = self.gap.map(|gap| gap.to_string());
+        for (path, access) in &self.paths {
+            if !access.is_opened && files.root().starts_with(path) {
+                continue;
+            }
+            let Some(name) = path.strip_prefix(files.root()).unwrap_or(path).to_str() else {
+                found.doubt = Some(format!("{} cannot be examined", path.display()));
+                continue;
+            };
+            let seen = files.look_again(&if name.is_empty() { ".".into() } else { path::join("", name) });
+            // A file's content counts even if only its time was asked for, as Python does to validate its bytecode.
+            let is_read = seen.presence == PathState::Exists || seen.stamp.is_some() && access.is_opened;
+            let is_steady = if is_read {
+                seen.stamp == access.stamp
+            } else {
+                seen.stamp.is_some() == access.stamp.is_some()
+            };
+            if !is_steady || files.changed_since(start, [&*seen].into_iter()).is_some() {
+                found.doubt = Some(format!("{} changed while it ran", seen.path));
+            }
+            found.paths.entry(seen.path.clone()).or_insert((seen, false)).1 |= is_read;
+        }
+        found
+    }
+}
