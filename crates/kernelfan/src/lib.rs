@@ -17,6 +17,8 @@
 // A one-way stack: each of these uses only those above it. `tests/layers.rs` holds the order.
 mod error;
 
+mod file_start;
+
 mod model;
 
 mod inspect;

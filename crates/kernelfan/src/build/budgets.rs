@@ -13,6 +13,7 @@ pub(crate) fn breach(unit: &Unit) -> Option<Problem> {
         if budgets.is_empty() { Vec::new() } else { model::breaches(budgets, unit.functions(), size, arch) };
     let hint = || {
         let name = if unit.compile.is_some() { unit.kernel() } else { &unit.planned.file };
+        let [name, arch] = [name, arch].map(kernelfan_engine::os::quoted);
         format!("`kernelfan disasm {name} -t {arch}` shows the code")
     };
     (!breaches.is_empty()).then(|| Problem::new(Cause::Budget, breaches.join("\n")).with_hint(hint()))

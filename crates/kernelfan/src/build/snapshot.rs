@@ -15,7 +15,7 @@ use super::step_job::SavedStep;
 use crate::report::CompileResult;
 
 /// Results hold figures and messages as this release makes them, so no other release's snapshot is used.
-const FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), " 2");
+const FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), " 3");
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedCompile {

@@ -35,7 +35,7 @@ impl ListedCall {
 /// There is at least one. Other languages are passed over, but a GPU compile that is not understood is an error.
 pub(super) fn read(path: &Path) -> Result<Vec<ListedCall>> {
     let read = || -> Result<_, AnyError> {
-        let text = std::fs::read_to_string(path)?;
+        let text = String::from_utf8(crate::file_start::read_json(path)?)?;
         let (mut calls, beside) = (Vec::new(), std::path::absolute(path)?.with_file_name(""));
         for Entry { directory, file, command, arguments } in
             serde_json::from_str::<Vec<Entry>>(text.trim_start_matches('\u{feff}'))?

@@ -160,7 +160,9 @@ impl Reader {
         if !meta.is_file() || meta.len() > LARGEST_FILE {
             return Err("it is not a file of at most 4 GiB".into());
         }
-        let (bytes, file) = (fs::read(path)?, from_root(&self.root, path));
+        let bytes = crate::file_start::read_if(path, inspect::ready_made::may_have_code)?;
+        let (bytes, file) =
+            (bytes.ok_or("it is no kind of file that holds GPU code")?, from_root(&self.root, path));
         let source = listed.map_or(file.clone(), |listed| from_root(&self.root, &listed.source()));
         let modules = modules(&bytes).map_err(|damage| format!("it {damage}"))?;
         let members: Vec<_> =

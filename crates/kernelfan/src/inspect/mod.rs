@@ -66,6 +66,7 @@ enum Limit {
     Registers,
     Sgprs,
     Shared,
+    Barriers,
     WorkgroupSize,
 }
 
@@ -75,6 +76,7 @@ impl Limit {
             Self::Registers => "registers",
             Self::Sgprs => "sgprs",
             Self::Shared => "shared",
+            Self::Barriers => "barriers",
             Self::WorkgroupSize => "workgroup size",
         }
     }
@@ -192,7 +194,7 @@ pub(crate) fn is_bundle(bytes: &[u8]) -> bool {
         .any(|magic| bytes.starts_with(magic))
 }
 
-fn demangle(symbol: &str) -> Option<String> {
+pub(crate) fn demangle(symbol: &str) -> Option<String> {
     // Bare types demangle too, which would turn a function `f` into `float`.
     if !symbol.starts_with("_Z") {
         return None;

@@ -18,6 +18,14 @@ pub(crate) struct Module<'a> {
     pub(crate) images: Vec<Cow<'a, [u8]>>,
 }
 
+/// Whether [`modules`] may find code in a file that starts with these bytes.
+pub(crate) fn may_have_code(start: &[u8]) -> bool {
+    super::is_bundle(start)
+        || object::FileKind::parse(start).is_ok()
+        || super::spirv::version(start).is_some()
+        || memchr::memmem::find(start, b".version").is_some()
+}
+
 /// A host object without device code has none.
 pub(crate) fn modules(bytes: &[u8]) -> Result<Vec<Module<'_>>, Damage> {
     if !bytes.starts_with(b"!<arch>\n") {

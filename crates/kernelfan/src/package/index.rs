@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::error::AnyError;
+use crate::file_start::read_json;
 use crate::report::provenance::{BundleRecipe, Provenance};
 use crate::report::read_versioned;
 use crate::{Argument, CodeVersions, Error, Function, Result, VariantValue};
@@ -149,7 +150,7 @@ impl Index {
     /// Reads the index of a package that is a folder. It does not check the files.
     pub fn load(folder: impl AsRef<Path>) -> Result<Self> {
         let path = folder.as_ref().join(INDEX);
-        let read = || Self::parse(&std::fs::read(&path)?);
+        let read = || Self::parse(&read_json(&path)?);
         read().map_err(|error| Error::of_file("read", &path, error))
     }
 

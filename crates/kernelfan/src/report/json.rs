@@ -171,7 +171,7 @@ impl ReportRecord {
     /// Reads a report that this release or an earlier one wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let read = || read_versioned(&std::fs::read(path)?, VERSION);
+        let read = || read_versioned(&crate::file_start::read_json(path)?, VERSION);
         read().map_err(|error| Error::of_file("read the report", path, error))
     }
 }
