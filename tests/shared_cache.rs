@@ -64,6 +64,7 @@ fn an_s3_bucket_is_shared() {
     let server = Server::s3(&crate::tools::installed("")).unwrap();
     let sign_in = |project: &mut Project, secret: &str| {
         project.set_variable("AWS_ENDPOINT_URL", server.url("http"));
+        project.set_variable("AWS_EC2_METADATA_DISABLED", "true");
         project.set_variable("AWS_ACCESS_KEY_ID", "builder");
         project.set_variable("AWS_SECRET_ACCESS_KEY", secret);
     };
@@ -148,4 +149,7 @@ fn the_environment_beats_the_manifest_and_mistakes_show_no_password() {
     project.shell("rm -r target");
     project.built().compiles(0);
     assert!(!files_in(folder.path()).is_empty());
+    project.set_variable("KERNELFAN_REMOTE_CACHE", format!("http://127.0.0.1:{}", web_store().1));
+    project.set_variable("KERNELFAN_REMOTE_CA_CERTIFICATE", "absent.pem");
+    project.built().says_times("warning: the remote `cache` cannot be used: cannot read absent.pem", 1);
 }

@@ -1,6 +1,7 @@
 //! How to reach a server and prove who we are, and how to keep that proof out of messages.
 
 use std::error::Error;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, iter};
 
@@ -8,6 +9,8 @@ use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 
 const LONGEST_MESSAGE: usize = 600;
+/// A system's whole bundle of authorities has a fiftieth of this many bytes.
+const LARGEST_PEM: u64 = 16 << 20;
 
 /// The settings of a remote, besides its URL.
 #[derive(Clone, Default)]
@@ -73,7 +76,10 @@ impl Connection {
 }
 
 fn read_pem(path: &Path) -> Result<Vec<u8>, String> {
-    let pem = fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let mut pem = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(LARGEST_PEM).read_to_end(&mut pem))
+        .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     match memchr::memmem::find(&pem, b"-----BEGIN ") {
         Some(_) => Ok(pem),
         None => Err(format!("{} is not a PEM file", path.display())),
@@ -135,7 +141,8 @@ mod tests {
         assert_eq!(said, "https://cache.example:8: *** *** ***:*** ***");
         assert!(!format!("{connection:?}").contains("hush"));
         for url in ["hush", "hush:x@y", "grpc://a:hush@b", "s3://a:hush@b", "http://a:hush@b:c"] {
-            assert!(!crate::store(url, &connection).err().unwrap().contains("hush"), "{url}");
+            let error = crate::store(url, &connection).err().unwrap();
+            assert!(!format!("{error:?}").contains("hush"), "{url}");
         }
     }
 }

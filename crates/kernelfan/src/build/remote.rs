@@ -9,7 +9,7 @@ use crate::{Build, Error, Result};
 const DEFAULT_JOBS: usize = 64;
 
 impl Build {
-    /// Also gives a warning, if the library was built without the means.
+    /// Also gives a warning, if a server cannot be used or the library was built without the means.
     pub(crate) fn remote(&self) -> Result<(Remote, Option<String>)> {
         let (cache, executor) =
             (self.remote_setting("cache").filter(|_| !self.no_cache), self.remote_setting("executor"));
@@ -71,29 +71,45 @@ impl Build {
             .filter(|text| !text.trim().is_empty())
             .map(header)
             .collect::<Option<_>>();
+        let Some(headers) = headers else {
+            let why = "KERNELFAN_REMOTE_HEADERS must be NAME=VALUE, with commas between several";
+            return Ok((remote, Some(format!("[remote] is not used: {why}"))));
+        };
         let connection = kernelfan_remote::Connection {
             instance: self.remote_setting("instance").unwrap_or_default(),
             platform: self.manifest.remote.platform.clone(),
             ca_certificate: path("ca-certificate"),
             client_certificate: path("client-certificate"),
             client_key: path("client-key"),
-            headers: headers.ok_or_else(|| {
-                Error::new("KERNELFAN_REMOTE_HEADERS must be NAME=VALUE, with commas between several")
-            })?,
+            headers,
             token: self.remote_setting("token"),
             sends_toolchain: switch("send-toolchain", self.manifest.remote.send_toolchain)?,
         };
-        let unusable = |key: &str, why| Error::new(format!("the remote `{key}` cannot be used: {why}"));
-        let store = cache
-            .map(|url| kernelfan_remote::store(&url, &connection))
-            .transpose()
-            .map_err(|why| unusable("cache", why))?;
-        let executor = executor
-            .map(|url| kernelfan_remote::executor(&url, &connection))
-            .transpose()
-            .map_err(|why| unusable("executor", why))?;
-        Ok((Remote { store, executor, ..remote }, None))
+        let mut warnings = Vec::new();
+        let store =
+            usable("cache", cache.map(|url| kernelfan_remote::store(&url, &connection)), &mut warnings)?;
+        let executor = executor.map(|url| kernelfan_remote::executor(&url, &connection));
+        let executor = usable("executor", executor, &mut warnings)?;
+        Ok((Remote { store, executor, ..remote }, (!warnings.is_empty()).then(|| warnings.join("; "))))
     }
+}
+
+/// A build does without a server that cannot be set up, as it does without one that is down.
+#[cfg(feature = "remote")]
+fn usable<T>(
+    key: &str,
+    server: Option<Result<T, kernelfan_remote::SetupError>>,
+    warnings: &mut Vec<String>,
+) -> Result<Option<T>> {
+    use kernelfan_remote::SetupError;
+    let message = |why| format!("the remote `{key}` cannot be used: {why}");
+    server.transpose().or_else(|error| match error {
+        SetupError::Url(why) => Err(Error::new(message(why))),
+        SetupError::Settings(why) => {
+            warnings.push(message(why));
+            Ok(None)
+        }
+    })
 }
 
 /// The setting `key`, which its variable turns on or off over what the manifest says.

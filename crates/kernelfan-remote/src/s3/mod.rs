@@ -1,9 +1,12 @@
-//! A store in an S3 bucket. object_store finds the credentials, signs and retries.
+//! A store in an S3 bucket. object_store signs and retries.
+
+mod context;
+mod credentials;
 
 use std::sync::Arc;
 
-use futures_util::StreamExt;
-use http::{HeaderMap, Method};
+use futures_util::{FutureExt, StreamExt};
+use http::{HeaderMap, Method, Uri};
 use http_body_util::BodyExt;
 use kernelfan_engine::{Address, BoxFuture, Store};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
@@ -13,9 +16,12 @@ use object_store::client::{
 };
 use object_store::path::Path;
 use object_store::{BackoffConfig, ClientOptions, Error, ObjectStoreExt, RetryConfig};
+use reqsign_aws_core::SharedConfig;
+use reqsign_core::Context;
 use reqwest::{Body, Client, Url};
 use tokio::sync::Semaphore;
 
+use self::credentials::{Credentials, NoCredentials};
 use crate::connection::{Connection, Redactor, causes, root_cause};
 use crate::retry::{Activity, BACK_OFF, TrackedBody, into_bytes};
 use crate::web::{self, DOWNLOADS, UPLOADS};
@@ -38,14 +44,16 @@ impl S3Store {
             .filter(|_| is_plain)
             .ok_or("an S3 URL is s3://BUCKET/PREFIX, with no user, password or query")?;
         let prefix = Path::from_url_path(url.path()).map_err(|error| error.to_string())?;
-        let builder = AmazonS3Builder::from_env();
+        let client = web::client(connection, &HeaderMap::new())?;
+        let context = context::new(client.clone());
+        let builder = configured(&context);
         check(&builder)?;
         let (redactor, activity) = (Redactor::new(url, connection), Activity::default());
-        let transport =
-            Transport { client: web::client(connection, &HeaderMap::new())?, activity: activity.clone() };
+        let transport = Transport { client, activity: activity.clone() };
         let backoff = BackoffConfig { init_backoff: BACK_OFF[0], max_backoff: BACK_OFF[2], base: 3.0 };
         let s3 = builder
             .with_bucket_name(name)
+            .with_credentials(Arc::new(Credentials::new(context)))
             .with_allow_http(true)
             .with_http_connector(transport)
             .with_retry(RetryConfig { backoff, max_retries: BACK_OFF.len(), ..RetryConfig::default() })
@@ -101,15 +109,33 @@ impl Store for S3Store {
     }
 }
 
+/// The settings in the `AWS_` variables, and the profile's region and endpoint where those name none.
+fn configured(context: &Context) -> AmazonS3Builder {
+    let mut builder = AmazonS3Builder::new();
+    for (name, value) in context.env_vars() {
+        if let Ok(key) = name.to_ascii_lowercase().parse() {
+            builder = builder.with_config(key, value);
+        }
+    }
+    // The context reads files without waiting. A broken file is reported only if the credentials depend on it.
+    let profile = SharedConfig::new().load(context).now_or_never().and_then(Result::ok);
+    let region = context.env_var("AWS_REGION").or_else(|| profile.as_ref()?.region().map(Into::into));
+    builder = region.into_iter().fold(builder, AmazonS3Builder::with_region);
+    let has_endpoint = builder.get_config_value(&AmazonS3ConfigKey::Endpoint).is_some();
+    let endpoint = profile.as_ref().filter(|_| !has_endpoint).and_then(|profile| profile.get("endpoint_url"));
+    endpoint.into_iter().fold(builder, AmazonS3Builder::with_endpoint)
+}
+
 /// object_store panics when it signs with a value that cannot stand in a URL or a header.
 fn check(builder: &AmazonS3Builder) -> Result<(), String> {
-    use AmazonS3ConfigKey::{AccessKeyId, Endpoint, Region, S3Endpoint, Token};
-    for key in [AccessKeyId, Endpoint, Region, S3Endpoint, Token] {
+    use AmazonS3ConfigKey::{Endpoint, Region, S3Endpoint};
+    for key in [Endpoint, Region, S3Endpoint] {
         let Some(value) = builder.get_config_value(&key) else { continue };
-        let is_url = || value.starts_with("http") && Url::parse(&value).is_ok();
-        if !value.bytes().all(|byte| byte.is_ascii_graphic())
-            || matches!(key, Endpoint | S3Endpoint) && !is_url()
-        {
+        let is_url =
+            || value.starts_with("http") && Url::parse(&value).is_ok() && value.parse::<Uri>().is_ok();
+        let is_name = || value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        let is_valid = if key == Region { is_name() } else { is_url() };
+        if !is_valid {
             return Err(format!("{} is not valid", key.as_ref().to_uppercase()));
         }
     }
@@ -118,7 +144,7 @@ fn check(builder: &AmazonS3Builder) -> Result<(), String> {
 
 /// Words an error from its status and code alone. Its own text quotes the server's answer, which can quote the signed request and its token.
 fn describe(error: Error) -> String {
-    if causes(&error).any(|cause| cause.is::<HttpError>()) {
+    if causes(&error).any(|cause| cause.is::<HttpError>() || cause.is::<NoCredentials>()) {
         return root_cause(&error);
     }
     let text = error.to_string();
