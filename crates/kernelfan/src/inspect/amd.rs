@@ -291,6 +291,8 @@ fn function(
             wgp_mode: rsrc1 & RSRC1_WGP_MODE != 0,
         };
         gpu.rate(&launch, &mut function);
+    } else {
+        function.missing_occupancy = Some(Function::UNKNOWN_LIMITS.into());
     }
     Some(function)
 }

@@ -11,6 +11,8 @@ pub(super) struct AmdLimits {
     addressable_vgprs: u32,
     /// Bytes of LDS in a compute unit.
     shared: u32,
+    /// A workgroup gets its LDS in multiples of this many bytes.
+    shared_granule: u32,
     /// Whether AGPRs come out of the VGPRs' file.
     pub unified_agprs: bool,
 }
@@ -45,6 +47,7 @@ impl AmdLimits {
             "10-3-generic" => "1030",
             "11-generic" => "1102",
             "12-generic" => "1200",
+            "12-5-generic" => "1250",
             number => number,
         };
         let (major, model) = number.split_at_checked(number.len().checked_sub(2)?)?;
@@ -64,8 +67,25 @@ impl AmdLimits {
             (12, 0x50..) => (1024, 320),
             _ => (256, 64),
         };
+        // From gfx10.3 on, the hardware allocates in larger steps than the kernel descriptor counts in.
+        let shared_granule = match (major, model) {
+            (6, _) => 256,
+            (9, 0x50) => 1280,
+            (12, 0x50..) => 2048,
+            (10, 0x30..) | (11.., _) => 1024,
+            _ => 512,
+        };
         let shared = shared_kib * 1024;
-        Some(Self { major, max_waves, vgpr_file, vgpr_step, addressable_vgprs, shared, unified_agprs })
+        Some(Self {
+            major,
+            max_waves,
+            vgpr_file,
+            vgpr_step,
+            addressable_vgprs,
+            shared,
+            shared_granule,
+            unified_agprs,
+        })
     }
 
     /// Fills in the occupancy and what is available.
@@ -139,7 +159,8 @@ impl AmdLimits {
             (_, true) => (4, 32, 2 * self.shared),
         };
         let slots = self.max_waves * simds;
-        let room = lds / shared.max(1);
+        let granules = shared.div_ceil(self.shared_granule);
+        let room = (lds / self.shared_granule).checked_div(granules).unwrap_or(u32::MAX);
         let groups = |waves: u32| (slots / waves).min(room).min(if waves > 1 { barriers } else { slots });
 
         let largest = launch.max_threads.div_ceil(launch.wavefront_size);
@@ -163,6 +184,8 @@ mod tests {
             ("gfx900", [64, 256, 201, 10, 0], 1, Some("registers")),
             ("gfx900", [64, 256, 2, 98, 0], 8, Some("sgprs")),
             ("gfx950", [64, 256, 2, 9, 30000], 5, Some("shared")),
+            ("gfx950", [64, 256, 2, 9, 32768], 4, Some("shared")),
+            ("gfx900", [64, 256, 2, 9, 13100], 4, Some("shared")),
             ("gfx1030", [32, 256, 2, 6, 0], 16, None),
             ("gfx1100", [64, 256, 201, 2, 0], 3, Some("registers")),
             ("gfx900", [64, 128, 0, 4, 0], 8, Some("workgroup size")),

@@ -23,6 +23,7 @@ const STACK_SIZE: u8 = 0x12;
 const PARAMETER: u8 = 0x17;
 const LARGE_PARAMETER: u8 = 0x45;
 const REGISTER_COUNT: u8 = 0x2f;
+const BARRIER_COUNT: u8 = 0x4c;
 const ANNOTATIONS: u8 = 0x55;
 /// The attribute in `.nv.compat` that stands for the suffix `a`.
 const ARCH_SPECIFIC: u8 = 0x09;
@@ -114,8 +115,12 @@ pub(super) fn functions(
         {
             function.add_callee(callee.size, spills_by_section.get(&callee.section).copied().unwrap_or(0));
         }
-        if let Some(sm) = &sm {
-            sm.rate(&mut function);
+        // Older cubins have the count only in the code section's flags.
+        let barriers = attributes.iter().find(|(attribute, _)| *attribute == BARRIER_COUNT);
+        let barriers = barriers.and_then(|(_, value)| value.first().copied().map(u32::from));
+        match &sm {
+            Some(sm) => sm.rate(&mut function, barriers.unwrap_or((code.flags >> 20 & 0x1f) as u32)),
+            None => function.missing_occupancy = Some(Function::UNKNOWN_LIMITS.into()),
         }
         functions.push(function);
     }

@@ -31,6 +31,7 @@ pub(super) struct Section<'a> {
     pub address: u64,
     /// The size in memory, which a section without `data` has too.
     pub size: u64,
+    pub flags: u64,
     pub info: u32,
     pub data: &'a [u8],
     header: &'a elf::SectionHeader64<Le>,
@@ -157,6 +158,7 @@ impl<'a> Section<'a> {
             kind: header.sh_type(Le).0,
             address: header.sh_addr(Le),
             size: header.sh_size(Le),
+            flags: header.sh_flags(Le).0,
             info: header.sh_info(Le),
             data: if is_memory { &[] } else { header.data(Le, bytes).ok()? },
             header,

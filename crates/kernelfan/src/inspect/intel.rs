@@ -70,6 +70,9 @@ pub(super) fn functions(bytes: &[u8], device: &str) -> Result<Vec<Function>, Dam
     }
     .ok_or(Damage::Broken("kernels"))?;
     functions.retain(|function| function.symbol != PLACEHOLDER);
+    for function in &mut functions {
+        function.missing_occupancy = Some("Intel's compiler reports none".into());
+    }
     if let Some((threads, shared)) = launch_limits(device) {
         for function in &mut functions {
             (function.max_threads, function.available_shared) = (Some(threads), Some(shared));

@@ -51,7 +51,7 @@ pub struct Function {
     pub available_shared: Option<u32>,
     /// The workgroup size that the function requires.
     pub workgroup: Option<[u32; 3]>,
-    /// What holds `occupancy` below `max_occupancy`: `registers`, `sgprs`, `shared` or `workgroup size`.
+    /// What holds `occupancy` below `max_occupancy`: `registers`, `sgprs`, `shared`, `barriers` or `workgroup size`.
     pub limited_by: Option<String>,
     /// How many `registers` fewer would raise `occupancy`, if that alone would.
     #[serde(default)]
@@ -65,9 +65,14 @@ pub struct Function {
     /// What a launch has to pass, in order.
     #[serde(default)]
     pub arguments: Option<Vec<Argument>>,
+    /// Why machine code has no `occupancy`.
+    #[serde(default)]
+    pub missing_occupancy: Option<String>,
 }
 
 impl Function {
+    pub(crate) const UNKNOWN_LIMITS: &str = "this kernelfan does not know the GPU's limits";
+
     /// Whether `name` is its symbol or its name. A name also stands for its overloads and template instances.
     pub fn is_named(&self, name: &str) -> bool {
         let rest = self.name.strip_prefix(name);
