@@ -1,6 +1,6 @@
 //! A baseline's file: a line with the format's version, a line of column names, and rows with tabs between cells.
 
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
 
 use super::{Baseline, RowKey};
@@ -11,13 +11,13 @@ const HEADING: &str = "kernelfan baseline 1";
 const KEY_COLUMNS: [&str; 3] = ["kernel", "function", "target"];
 /// Stands for a figure that the vendor does not give.
 const NO_VALUE: &str = "-";
+/// The heading is looked for in this many bytes, since some other file may be one line of gigabytes.
+const START_BYTES: u64 = 4096;
 
 pub(super) fn read(path: &Path) -> Result<Baseline, AnyError> {
-    let file = std::fs::File::open(path)?;
-    let mut reader =
-        csv::ReaderBuilder::new().delimiter(b'\t').has_headers(false).flexible(true).from_reader(file);
-    let mut rows = reader.records();
-    match rows.next().transpose()?.as_ref().and_then(|row| row.get(0)) {
+    let (mut file, mut start) = (std::fs::File::open(path)?, Vec::new());
+    (&mut file).take(START_BYTES).read_to_end(&mut start)?;
+    match rows(&start[..]).next().and_then(Result::ok).as_ref().and_then(|row| row.get(0)) {
         Some(HEADING) => {}
         Some(other) if other.starts_with("kernelfan baseline") => {
             return Err("it is from a later kernelfan".into());
@@ -28,7 +28,7 @@ pub(super) fn read(path: &Path) -> Result<Baseline, AnyError> {
     // For each of our columns, where the file has it. A file without a line of names has them in our order.
     let mut positions: Vec<_> = (0..names.len()).collect();
     let mut baseline = Baseline::default();
-    for row in rows {
+    for row in rows(start.as_slice().chain(file)).skip(1) {
         let row = row?;
         let line = row.position().map_or(0, csv::Position::line);
         // Baselines that were joined end to end repeat their first two lines.
@@ -62,6 +62,15 @@ pub(super) fn read(path: &Path) -> Result<Baseline, AnyError> {
         }
     }
     Ok(baseline)
+}
+
+fn rows(text: impl Read) -> impl Iterator<Item = csv::Result<csv::StringRecord>> {
+    csv::ReaderBuilder::new()
+        .delimiter(b'\t')
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text)
+        .into_records()
 }
 
 fn column_names() -> impl Iterator<Item = &'static str> {

@@ -1,13 +1,15 @@
 //! A saved table of each function's figures, and the comparison of a later build with it.
 
 mod file;
+mod matching;
+mod names;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use serde::Serialize;
 
-use crate::{Error, Figure, Report, Result};
+use crate::{Error, Figure, Function, Report, Result};
 
 /// Names a row. The order of the fields is the order of the file's rows.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,8 +60,17 @@ pub struct Comparison {
     pub compared: usize,
     /// How many it lacks. Of these it is only asked that they do not spill.
     pub new: usize,
+    /// How many figures both have. PTX and SPIR-V have functions, but no figures.
+    pub compared_figures: usize,
     /// What got worse.
     pub regressions: Vec<Regression>,
+}
+
+impl Comparison {
+    /// Whether the gate passes: something was compared, and nothing got worse.
+    pub fn is_success(&self) -> bool {
+        self.compared_figures > 0 && self.regressions.is_empty()
+    }
 }
 
 impl Baseline {
@@ -67,10 +78,22 @@ impl Baseline {
     pub fn of(report: &Report) -> Self {
         let mut rows = BTreeMap::new();
         for unit in report.units() {
-            for function in unit.functions() {
-                let (kernel, target) = (unit.kernel().into(), unit.target().folder().into());
-                let values = Figure::all().iter().map(|figure| figure.of(function)).collect();
-                rows.insert(RowKey { kernel, function: function.name.clone(), target }, values);
+            let row = |function: &Function| {
+                (
+                    function.name.clone(),
+                    Vec::from_iter(Figure::all().iter().map(|figure| figure.of(function))),
+                )
+            };
+            let mut functions: Vec<_> = unit.functions().iter().map(row).collect();
+            // Linked sources may each have a private function of one name. Their symbols differ between checkouts, so
+            // the figures give them their order.
+            functions.sort();
+            for namesakes in functions.chunk_by(|one, other| one.0 == other.0) {
+                for (number, (name, values)) in (1..).zip(namesakes) {
+                    let (kernel, target) = (unit.kernel().into(), unit.target().folder().into());
+                    let function = if number == 1 { name.clone() } else { format!("{name} #{number}") };
+                    rows.insert(RowKey { kernel, function, target }, values.clone());
+                }
             }
         }
         Self { rows }
@@ -121,14 +144,19 @@ impl Baseline {
 
     /// Finds what got worse in `report`. A tolerance for one figure beats one for all, and a later one beats an
     /// earlier one. Without any, spills, scratch and occupancy may not get worse at all, and the rest by 5%.
+    ///
+    /// A function is followed through changed parameters, and through the parts of its name that depend on the checkout
+    /// or on the list of archs.
     pub fn compare(&self, report: &Report, tolerances: &[Tolerance]) -> Comparison {
         let (current, mut regressions) = (Self::of(report).rows, Vec::new());
         let no_spills: Vec<_> =
             Figure::all().iter().map(|&figure| (figure == Figure::Spills).then_some(0)).collect();
+        let (earlier, mut compared_figures) = (matching::earlier_rows(&self.rows, &current), 0);
         for (key, values) in &current {
-            let saved = self.rows.get(key).unwrap_or(&no_spills);
+            let saved = earlier.get(key).map_or(&no_spills, |earlier| &self.rows[earlier]);
             for ((&figure, saved), &value) in Figure::all().iter().zip(saved).zip(values) {
                 let Some((baseline, now)) = saved.zip(value) else { continue };
+                compared_figures += usize::from(earlier.contains_key(key));
                 let loss = match figure {
                     Figure::Occupancy => baseline.saturating_sub(now),
                     _ => now.saturating_sub(baseline),
@@ -139,8 +167,12 @@ impl Baseline {
                 }
             }
         }
-        let compared = current.keys().filter(|key| self.rows.contains_key(key)).count();
-        Comparison { compared, new: current.len() - compared, regressions }
+        Comparison {
+            compared: earlier.len(),
+            new: current.len() - earlier.len(),
+            compared_figures,
+            regressions,
+        }
     }
 }
 
