@@ -74,3 +74,32 @@ fn a_manifest_with_a_bom_and_crlf_gives_the_clean_one_s_result() {
     project.write("targets.toml", format!("\u{feff}{}", project.read("targets.toml").replace('\n', "\r\n")));
     assert_eq!(project.built().compiles(0).column("output"), ["target/kernels/capeverde/k.hsaco"]);
 }
+
+#[test]
+fn a_wrong_file_of_gigabytes_is_refused_by_its_start() {
+    let project = Project::with_kernel(crate::project::PLAIN, "");
+    project.shell("echo '[1' >list.json; truncate -s 3G wrong wrong.json list.json");
+    for call in [
+        "analyze --baseline wrong",
+        "analyze --save-baseline wrong",
+        "analyze wrong",
+        "analyze wrong.json",
+        "build --compile-commands list.json",
+        "disasm k --save-code wrong",
+        "disasm k --cfg wrong",
+        "package -o new --from wrong.json",
+    ] {
+        // Reading it whole would end in an abort or in `out of memory`.
+        let said = project.shell(&format!("ulimit -d 1000000; $KERNELFAN {call} 2>&1 || echo status $?"));
+        assert!(said.ends_with("status 2\n") && !said.contains("memory"), "{call}: {said}");
+    }
+}
+
+#[test]
+fn the_command_in_a_hint_runs_as_it_is_printed() {
+    let project = Project::with_kernel(crate::project::PLAIN, "budget = { registers = 1 }");
+    project.shell("mv k.cl 'my (k).cl'");
+    let said = project.build(&[]).exits(1).text;
+    let (arguments, _) = said.split_once("hint: `kernelfan ").unwrap().1.split_once('`').unwrap();
+    assert!(project.shell(&format!("$KERNELFAN {arguments}")).contains("s_endpgm"));
+}

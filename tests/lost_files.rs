@@ -22,6 +22,10 @@ fn no_flag_replaces_a_foreign_file_and_nothing_is_built_first() {
         ("empty.h", ""),
         ("package.json", r#"{"version": 1, "name": "mine"}"#),
         ("cmake.json", r#"[{"directory": "/", "file": "a.c", "command": "cc a.c"}]"#),
+        (
+            "bear.json",
+            r#"[{"directory": "/", "file": "a.cu", "arguments": ["clang", "-x", "cuda", "-c", "a.cu"]}]"#,
+        ),
         ("index.html", "<!doctype html>\n<html lang=en><title>Mine</title>"),
         ("tests.xml", "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"pytest\"/>"),
     ];
@@ -72,7 +76,8 @@ fn a_packed_package_replaces_only_a_package() {
     let project = Project::with_kernel(PLAIN, "");
     project
         .shell("tar -caf backup.tar.zst k.cl; cp backup.tar.zst copy; ln -s k.cl link.tar.zst; : >p.tar.zst");
-    for name in ["backup.tar.zst", "link.tar.zst"] {
+    project.shell("$KERNELFAN package -o edited --header; echo '// mine' >>edited/kernels.h");
+    for name in ["backup.tar.zst", "link.tar.zst", "edited"] {
         project.run(&["package", "-o", name]).exits(2).says("so it is not replaced");
     }
     project
@@ -80,7 +85,7 @@ fn a_packed_package_replaces_only_a_package() {
 }
 
 #[test]
-fn an_output_or_a_bundle_replaces_only_gpu_code() {
+fn an_output_or_a_bundle_replaces_no_file_that_the_ledger_lacks() {
     let project = crate::bundles::bundled(r#""gfx900""#, "");
     for file in [OUTPUT, "target/kernels/k.hipfb"] {
         project.shell("rm -rf target");
@@ -90,11 +95,63 @@ fn an_output_or_a_bundle_replaces_only_gpu_code() {
         assert_eq!(project.read(file), "mine");
     }
     // Outputs that were copied from another machine come without a ledger.
-    project.shell(
-        "rm -r target; $KERNELFAN build; rm -r target/kernels/.kernelfan; echo '#define VALUE 2' >v.h",
-    );
+    project.shell("rm -r target; $KERNELFAN build; rm -r target/kernels/.kernelfan; cp v.h first.h");
+    let copied = project.outputs();
+    project.write("v.h", "#define VALUE 2\n");
+    project.build(&[]).exits(1).says("kernelfan did not write");
+    assert!(project.outputs() == copied);
+    // Once a build has arrived at the same bytes, they are its own.
+    project.shell("cp first.h v.h; $KERNELFAN build; echo '#define VALUE 2' >v.h");
     project.built();
     assert!(project.outputs() == project.clean_outputs());
+}
+
+#[test]
+fn saved_code_replaces_only_what_was_saved_there() {
+    let project = Project::with_kernel(PLAIN, "targets = ['gfx900', 'gfx906']");
+    project.write("hand.ptx", ".version 8.0\n.target sm_80\n");
+    project.shell("$KERNELFAN build; ar rc lib.a target/kernels/gfx900/k.hsaco");
+    let save = |from, target, to| project.run(&["disasm", from, "-t", target, "--save-code", to]);
+    save("k", "gfx900", "saved").exits(0);
+    save("k", "gfx906", "saved").exits(0);
+    project.shell("cp saved copy");
+    let before = files_in(&project.root);
+    for file in ["hand.ptx", "lib.a", "copy"] {
+        save("lib.a", "gfx900", file).exits(2).says("--save-code would replace");
+    }
+    assert!(files_in(&project.root) == before);
+}
+
+#[test]
+fn a_project_replaces_neither_the_output_nor_the_database_of_another() {
+    let project = Project::new(&[("a/k.cl", PLAIN), ("b/k.cl", &PLAIN.replace('1', "2"))]);
+    for path in ["a/targets.toml", "b/targets.toml"] {
+        project.write(path, manifest("out-dir = '../target/kernels'"));
+    }
+    project.build(&["--manifest-path=a/targets.toml", "--compile-commands"]).exits(0);
+    let (outputs, database) = (project.outputs(), project.read("compile_commands.json"));
+    let second = |more: &[&str]| project.build(&[&["--manifest-path=b/targets.toml"], more].concat());
+    second(&[]).exits(1).compiles(0).says("project/a wrote the file that is there");
+    second(&["--out-dir=own", "--compile-commands"]).exits(2).says("has the commands of the project in");
+    assert!(project.outputs() == outputs && project.read("compile_commands.json") == database);
+    project.shell("rm -r a");
+    second(&["--compile-commands"]).exits(0);
+    assert!(project.outputs() != outputs);
+}
+
+#[test]
+fn the_ledger_grows_by_a_line_for_each_output_that_a_failure_removes() {
+    let project = Project::with_kernel(PLAIN, "targets = ['gfx900', 'gfx906']");
+    project.built();
+    let ledger = || project.read("target/kernels/.kernelfan/outputs-v1");
+    let before = ledger();
+    project.write("k.cl", "broken");
+    // A filtered build does not sweep, which is what writes the ledger whole.
+    project.build(&["-k", "k"]).exits(1);
+    assert!(project.outputs().is_empty() && ledger().starts_with(&before));
+    project.write(OUTPUT, "mine");
+    project.write("k.cl", PLAIN);
+    project.build(&[]).exits(1).says("kernelfan did not write");
 }
 
 #[test]
@@ -131,8 +188,9 @@ fn a_replaced_output_is_never_deleted_and_is_put_back() {
         assert_eq!(files.map(|file| project.read(file)), ["patched"; 2], "after {change}");
         project.write("targets.toml", &text);
         project.write("k.cl", &source);
-        project.built();
+        project.built().says_times("the changed file is now target/kernels/.kernelfan/edited/", 2);
         assert!(project.outputs() == built, "after {change}");
+        assert_eq!(project.shell("cat target/kernels/.kernelfan/edited/*/gfx900/k.hsaco"), "patched");
     }
     project.shell(&format!("mv {OUTPUT} kept; ln -s $PWD/kept {OUTPUT}; echo broken >k.cl"));
     project.build(&[]).exits(1).says("is out of date, but is not removed");
@@ -183,7 +241,8 @@ fn builds_without_file_locks_leave_nothing_stale() {
         project.build(&[define]).exits(0);
         assert!(project.outputs() == *expected);
     }
-    assert_eq!(project.shell("ls target/kernels/.kernelfan"), "lock\noutputs-v1\nsnapshot\n");
+    // One build may take the output of another for an edited one.
+    assert_eq!(project.shell("ls -I edited target/kernels/.kernelfan"), "lock\noutputs-v1\nsnapshot\n");
 }
 
 #[test]

@@ -8,7 +8,9 @@ mod project;
 mod servers;
 mod tools;
 
+mod aws_credentials;
 mod bad_input;
+mod baseline_names;
 mod building;
 mod bundles;
 mod cache_damage;
@@ -45,6 +47,7 @@ mod manual_examples;
 mod manual_rust;
 mod messages;
 mod objects;
+mod occupancy;
 mod opencl;
 mod outputs;
 mod packages;

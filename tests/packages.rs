@@ -109,7 +109,7 @@ fn shards_share_out_the_compiles_and_merge_into_the_same_package() {
 
     gathered.shell("echo >> target/kernels/gfx900/k.hsaco");
     merge(&["1.json", "2.json", "3.json"]).exits(2).says("gfx900/k.hsaco is not the file that was built");
-    gathered.write("v.h", "#define VALUE 2\n");
+    gathered.shell("rm -r target; echo '#define VALUE 2' >v.h");
     gathered.run(&["build", "--shard", "2/3", "--report", "2.json"]).exits(0);
     merge(&["1.json", "2.json", "3.json"]).exits(2).says("different versions of v.h");
     gathered.build(&["--shard", "4/3"]).exits(2).says("no shard 4/3");

@@ -49,6 +49,8 @@ fn clangd_reads_every_route_with_the_compilation_database() {
         // Clang asks for this header of the full toolkit, and uses nothing from it.
         project.write("inc/curand_mtgp32_kernel.h", "");
         project.build(&["--compile-commands"]).exits(0);
+        // The second call has to know the database for kernelfan's own.
+        project.build(&["--compile-commands"]).exits(0);
         project.shell(&format!("clangd-22 --check=src/{} --check-locations=false", route.0));
     }
 }

@@ -272,7 +272,7 @@ pub(crate) struct GlobalOptions {
     cache_dir: Option<PathBuf>,
     /// Compile everything, and neither read nor write a cache
     #[arg(long, global = true)]
-    no_cache: bool,
+    pub(crate) no_cache: bool,
     /// Stop at the first failure
     #[arg(long, global = true)]
     fail_fast: bool,

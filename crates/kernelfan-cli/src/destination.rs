@@ -8,14 +8,16 @@ use anyhow::{Context, Result, bail, ensure};
 use kernelfan::{Baseline, Language, Report};
 use kernelfan_engine::os;
 use kernelfan_engine::path::RealPath;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 
 use crate::workflow_commands::inert_text;
-use crate::{graph, html, junit};
+use crate::{compile_commands, graph, html, json_file, junit};
 
 /// An empty file with one of these, or with a language's own, is somebody's source and no placeholder.
 const SOURCE_EXTENSIONS: [&str; 13] =
     ["c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "cuh", "clh", "inc", "inl", "toml"];
+/// This many bytes tell what kind of file it is.
+const HEAD: u64 = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Content {
@@ -53,6 +55,9 @@ impl Destination<'_> {
             return Ok(());
         }
         self.check()?;
+        if let Some(project) = compile_commands::other_project(self.path, report.folder()) {
+            bail!(self.refusal(&format!("has the commands of the project in {}", project.display())));
+        }
         // No compiler reads a report or a baseline, so only other files can be inputs.
         if matches!(self.content, Content::DeviceCode)
             || self.path.metadata().is_ok_and(|meta| meta.len() == 0)
@@ -78,12 +83,12 @@ impl Destination<'_> {
     }
 
     /// Whether it is a file or a folder or nothing yet, and no stream, device or pipe.
-    fn is_stored(&self) -> bool {
+    pub(crate) fn is_stored(&self) -> bool {
         !os::is_open_stream(self.path)
             && self.path.metadata().ok().is_none_or(|meta| meta.is_file() || meta.is_dir())
     }
 
-    fn real_path(&self) -> PathBuf {
+    pub(crate) fn real_path(&self) -> PathBuf {
         self.path.real_path().or_else(|_| std::path::absolute(self.path)).unwrap_or_default()
     }
 
@@ -101,19 +106,20 @@ impl Destination<'_> {
             Content::Report => is_report(self.path).with_context(unreadable)?,
             Content::Baseline => Baseline::load_to_extend(self.path).map(|_| true)?,
             Content::Graph => {
-                let bytes = fs::read(self.path).with_context(unreadable)?;
-                graph::STARTS.iter().any(|start| bytes.starts_with(start.as_bytes()))
+                let start = start_of(self.path).with_context(unreadable)?;
+                graph::STARTS.iter().any(|known| start.starts_with(known.as_bytes()))
             }
-            Content::DeviceCode => kernelfan::has_device_code(&fs::read(self.path).with_context(unreadable)?),
+            // `saved_code` decides once the new code is known.
+            Content::DeviceCode => kernelfan::has_device_code(&start_of(self.path).with_context(unreadable)?),
         };
         ensure!(is_ours, self.refusal("is no earlier file of this kind from kernelfan"));
         Ok(())
     }
 
-    fn refusal(&self, clause: &str) -> String {
+    pub(crate) fn refusal(&self, clause: &str) -> String {
         let (flag, path) = (self.flag, self.path.display());
         let hint = match flag {
-            "--compile-commands" => {
+            "--compile-commands" if has_source_extension(self.path) => {
                 "the word after --compile-commands is the file to write, so name sources before it"
             }
             _ => "name another file, or delete this one",
@@ -127,10 +133,21 @@ fn has_source_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| known.any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
+fn start_of(path: &Path) -> std::io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    fs::File::open(path)?.take(HEAD).read_to_end(&mut start).map(|_| start)
+}
+
 fn is_report(path: &Path) -> std::io::Result<bool> {
-    const HEAD: u64 = 1024;
-    let mut head = Vec::new();
-    fs::File::open(path)?.take(HEAD).read_to_end(&mut head)?;
+    #[derive(serde::Deserialize)]
+    #[serde(rename_all = "kebab-case")]
+    #[allow(dead_code, reason = "it only matters that the keys are there")]
+    struct ReportKeys {
+        out_dir: IgnoredAny,
+        units: IgnoredAny,
+        compiles: IgnoredAny,
+    }
+    let head = start_of(path)?;
     // Without spaces and line ends, a report is known however it has been formatted, and also if it was cut short.
     let squeezed = |text: &str| text.trim_start_matches('\u{feff}').split_whitespace().collect::<String>();
     let head = squeezed(&String::from_utf8_lossy(&head));
@@ -140,20 +157,10 @@ fn is_report(path: &Path) -> std::io::Result<bool> {
     {
         return Ok(true);
     }
-    if !head.starts_with(['[', '{']) {
-        return Ok(false);
-    }
-    // Other tools' compilation databases have `command` or `output` in their entries.
-    let is_our_entry = |entry: &Value| {
-        entry.as_object().is_some_and(|keys| {
-            keys.len() == 3 && ["directory", "file", "arguments"].iter().all(|key| keys.contains_key(*key))
-        })
-    };
-    Ok(match serde_json::from_str(String::from_utf8_lossy(&fs::read(path)?).trim_start_matches('\u{feff}')) {
-        Ok(Value::Array(entries)) => entries.iter().all(is_our_entry),
-        Ok(Value::Object(keys)) => {
-            keys.is_empty() || ["out-dir", "units", "compiles"].iter().all(|key| keys.contains_key(*key))
-        }
+    Ok(match head.chars().next() {
+        Some('[') => compile_commands::is_ours(path),
+        // A formatter may have sorted a report's keys.
+        Some('{') => head == "{}" || json_file::read::<ReportKeys>(path).is_some(),
         _ => false,
     })
 }

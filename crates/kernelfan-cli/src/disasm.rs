@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use kernelfan::{Build, Disassembler, Report, Unit};
+use kernelfan_engine::Cache;
 use kernelfan_engine::os::TemporaryFolder;
 use serde_json::json;
 use similar::TextDiff;
@@ -14,7 +15,7 @@ use crate::destination::{Content, Destination};
 use crate::exit::ExitStatus;
 use crate::table::Format;
 use crate::terminal::{self, BAD, GOOD};
-use crate::{graph, live, runner};
+use crate::{graph, live, runner, saved_code};
 
 /// What one of the call's names has led to.
 struct Subject {
@@ -54,7 +55,15 @@ pub(crate) fn run(options: &GlobalOptions, args: &DisasmArgs) -> Result<ExitStat
     match (&units[..], saved.or(drawn)) {
         ([_, _], Some(file)) => bail!("{} takes one target", file.flag),
         ([_, _], None) if args.last_edit => bail!("--last-edit takes one target"),
-        (_, Some(file)) if saved.is_some() => file.write(report, &units[0].device_code()?)?,
+        (_, Some(file)) if saved.is_some() => {
+            let cache = project.cache_location().ok().filter(|_| !options.no_cache);
+            saved_code::write(
+                file,
+                report,
+                &units[0].device_code()?,
+                cache.map(|(folder, _)| Cache::new(&folder)),
+            )?
+        }
         _ if args.live || drawn.is_some() => {
             print_live(args, &units, &disassembler, drawn.map(|file| (file, report)), wants_json)?
         }

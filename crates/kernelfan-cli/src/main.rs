@@ -3,6 +3,7 @@
 // A one-way stack: each module uses only those in the groups above its own. `tests/layers.rs` checks this.
 mod exit;
 mod figures;
+mod json_file;
 mod markup;
 mod parallel;
 mod workflow_commands;
@@ -20,6 +21,7 @@ mod table;
 
 // The command line, and the forms in which a build's results are told.
 mod args;
+mod compile_commands;
 mod conclusion;
 mod github;
 mod html;
@@ -30,9 +32,10 @@ mod destination;
 mod listings;
 mod ranking;
 
-// The builds that commands run.
+// The builds that commands run, and the code that one saves.
 mod runner;
 mod samples;
+mod saved_code;
 
 // What `doctor` learns from the samples, and what `init` pins.
 mod generations;

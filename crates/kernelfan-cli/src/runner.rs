@@ -6,7 +6,7 @@ use kernelfan::{Build, Report, Session};
 use crate::args::{BuildArgs, GlobalOptions};
 use crate::destination::{self, Content, Destination};
 use crate::progress::Progress;
-use crate::{conclusion, html, junit, listings, signals, terminal};
+use crate::{compile_commands, conclusion, html, junit, listings, signals, terminal};
 
 /// A build that is one step of another command. That command owns standard output, so this prints only when
 /// something went wrong, and then to standard error. `own` is a file that the command will write afterwards.
@@ -57,7 +57,7 @@ fn reports<'a>(
     let all: [(_, _, Render); 4] = [
         ("--report", &options.report, |_, _, report| terminal::json(report)),
         ("--compile-commands", &args.compile_commands, |_, _, report| {
-            terminal::json(&compile_commands(report))
+            terminal::json(&compile_commands::entries(report))
         }),
         ("--junit", &args.junit, |_, _, report| Ok(junit::document(report))),
         ("--html", &args.html, page),
@@ -85,15 +85,4 @@ fn page(options: &GlobalOptions, args: &BuildArgs, report: &Report) -> Result<St
     let (rows, count) = (html::function_rows(report), args.listings.filter(|_| !report.is_interrupted()));
     let listings = count.map(|count| listings::of_worst(options, args, &rows, count)).transpose()?;
     Ok(html::page(report, &rows, &listings.unwrap_or_default()))
-}
-
-/// An editor takes only one command for a file, so each source gets the command of its first unit.
-fn compile_commands(report: &Report) -> Vec<serde_json::Value> {
-    let mut seen = std::collections::HashSet::new();
-    let units = report.units().chunk_by(|a, b| a.source() == b.source());
-    let first = units.filter_map(|units| units.iter().find(|unit| unit.toolchain().is_some()));
-    let commands =
-        first.flat_map(kernelfan::Unit::editor_commands).filter(|(file, _)| seen.insert(file.clone()));
-    let folder = report.folder().to_string_lossy();
-    commands.map(|(file, arguments)| serde_json::json!({ "directory": folder, "file": file, "arguments": arguments })).collect()
 }

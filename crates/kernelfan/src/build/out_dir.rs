@@ -1,7 +1,7 @@
 //! The out-dir: one build at a time, outputs replaced whole, and a ledger of which files are ours.
 //!
-//! A file is deleted only while it holds bytes that we wrote. It is replaced only if the ledger lists it, or if it is
-//! empty or GPU code, as the outputs are that were gathered from other machines. A source is never replaced.
+//! A file is deleted only while it holds bytes that we wrote. It is replaced only if it is empty or the ledger lists it
+//! for this project, and if it was edited since, a copy is kept. A source is never replaced.
 //!
 //! The folder that generated files go to is kept in the same way, with a lock and a ledger of its own. That ledger lies
 //! with those files, so it outlives the out-dir.
@@ -26,6 +26,12 @@ const LOCK: &str = "lock";
 const SNAPSHOT: &str = "snapshot";
 /// Lines of `digest owner path`, appended before the file is written so that a kill leaves no orphan.
 const LEDGER: &str = "outputs-v1";
+/// Stands for the digest in the line of a file that was removed. Earlier releases pass over such a line.
+const REMOVED: &str = "-";
+/// The folder with the copies of edited outputs.
+const EDITED: &str = "edited";
+/// A larger file in an output's place is not read before the compile.
+const LARGEST_PREVIEWED: u64 = 64 << 20;
 const GIT_IGNORE: &str = ".gitignore";
 const UNFINISHED: &str = "unfinished";
 const LOCK_POLL: Duration = Duration::from_millis(20);
@@ -49,6 +55,8 @@ pub(super) struct OutDir {
     sources: LazyCell<HashSet<Stamp>, Box<dyn FnOnce() -> HashSet<Stamp>>>,
     /// The outputs that should have been withdrawn, but that somebody else has changed.
     pub(super) left_in_place: BTreeSet<String>,
+    /// Each edited output that was replaced, and its copy.
+    copies: Vec<(String, String)>,
 }
 
 impl OutDir {
@@ -127,7 +135,16 @@ impl OutDir {
 
     fn new(folder: PathBuf, state_folder: &'static str, owner: Owner, lock: Option<File>) -> Self {
         let sources = LazyCell::new(Box::new(HashSet::new) as _);
-        Self { folder, state_folder, owner, ledger: None, lock, sources, left_in_place: BTreeSet::new() }
+        Self {
+            folder,
+            state_folder,
+            owner,
+            ledger: None,
+            lock,
+            sources,
+            left_in_place: BTreeSet::new(),
+            copies: Vec::new(),
+        }
     }
 
     /// From now on, no output replaces a source of this build or its manifest.
@@ -159,24 +176,83 @@ impl OutDir {
         Stamp::of(&self.ledger_path())
     }
 
-    /// Fails if an output must not replace what is at `file`.
+    /// Fails before a compile if its output can neither replace what is at `file` nor turn out to equal it.
     pub(super) fn check_replaceable(&mut self, file: &str) -> io::Result<()> {
+        // Outputs that were gathered from other machines come without a ledger.
+        let may_be_equal = |path: &Path, size| {
+            path.is_file()
+                && (size > LARGEST_PREVIEWED || fs::read(path).is_ok_and(|bytes| has_device_code(&bytes)))
+        };
+        self.check_occupant(file, may_be_equal)
+    }
+
+    /// Fails if what is at `file` is not this project's to replace. `is_allowed` judges a file that the ledger lacks.
+    fn check_occupant(&mut self, file: &str, is_allowed: impl Fn(&Path, u64) -> bool) -> io::Result<()> {
         let path = self.folder.join(file);
         let Ok((stamp, meta)) = Stamp::of_link(&path) else { return Ok(()) };
+        let is_generated = self.state_folder == GENERATED_STATE;
+        let other = if is_generated { "other `outputs`" } else { "another `name` or `out-dir`" };
         let mistake = if self.sources.contains(&stamp) {
-            "it is a source of this build"
+            "it is a source of this build".into()
         } else if meta.is_dir() {
-            "it is a folder"
-        } else if self.ledger().contains_key(file) {
-            return Ok(());
-        } else if self.state_folder == GENERATED_STATE {
-            "a file is there that kernelfan did not write; move it away, or choose other `outputs`"
-        } else if meta.is_file() && meta.len() == 0 || path.is_file() && has_device_code(&fs::read(&path)?) {
+            "it is a folder".into()
+        } else if let Some(LedgerEntry { owner, .. }) = self.entry(file) {
+            let Some(project) = self.owner.neighbour(&owner) else { return Ok(()) };
+            format!(
+                "the project in {} wrote the file that is there; delete it, or choose {other}",
+                project.display()
+            )
+        } else if !is_generated
+            && (meta.is_file() && meta.len() == 0
+                || is_allowed(&path, path.metadata().map_or(0, |meta| meta.len())))
+        {
             return Ok(());
         } else {
-            "a file is there that kernelfan did not write; move it away, or choose another `name` or `out-dir`"
+            format!("a file is there that kernelfan did not write; move it away, or choose {other}")
         };
         Err(io::Error::new(ErrorKind::AlreadyExists, mistake))
+    }
+
+    /// Without a lock, another build may have added to the ledger since it was read.
+    fn entry(&mut self, file: &str) -> Option<LedgerEntry> {
+        if self.lock.is_none() && !self.ledger().contains_key(file) {
+            self.ledger = None;
+        }
+        self.ledger().get(file).cloned()
+    }
+
+    fn is_neighbours(&mut self, file: &str) -> bool {
+        self.ledger().get(file).cloned().is_some_and(|entry| self.owner.neighbour(&entry.owner).is_some())
+    }
+
+    /// Copies aside the file that is about to be replaced, if somebody has changed it. Equal edits share one copy.
+    fn keep_edit(&mut self, file: &str) -> io::Result<()> {
+        let path = self.folder.join(file);
+        let Some((content, _)) = open_plain(&path).filter(|(_, stamp)| stamp.size() > 0) else {
+            return Ok(());
+        };
+        let digest = Digest::of_reader(content)?;
+        if self.entry(file).is_some_and(|entry| entry.digests.contains(&digest)) {
+            return Ok(());
+        }
+        let copy = format!("{}/{EDITED}/{}/{file}", self.state_folder, &digest.to_string()[..16]);
+        fs::create_dir_all(self.folder.join(path::parent(&copy)))?;
+        // An earlier copy may be read-only, as the edited file was.
+        let _ = fs::remove_file(self.folder.join(&copy));
+        fs::copy(&path, self.folder.join(&copy))?;
+        self.copies.push((file.into(), copy));
+        Ok(())
+    }
+
+    /// Tells where the edits went that outputs have replaced.
+    pub(super) fn copy_warnings(&self, folders: &Folders) -> Vec<String> {
+        let warning = |(file, copy): &(String, String)| {
+            let (file, copy) = (folders.shown(file), folders.shown(copy));
+            format!(
+                "{file} was changed after kernelfan wrote it, and is put back; the changed file is now {copy}"
+            )
+        };
+        self.copies.iter().map(warning).collect()
     }
 
     /// The stamp of `file` if it has this digest. Both come from one open file, which no other build can swap.
@@ -202,7 +278,11 @@ impl OutDir {
             is_same.then_some(stamp)
         });
         if same.is_none() {
-            self.check_replaceable(file)?;
+            self.check_occupant(file, |_, _| false)?;
+            self.keep_edit(file)?;
+        } else if self.is_neighbours(file) {
+            // A claim would let this project's sweep delete the other's output.
+            return Ok(same);
         }
         // The user may have deleted the whole out-dir during the build.
         self.claim(file, blob.digest()).or_else(|_| {
@@ -225,7 +305,7 @@ impl OutDir {
             return Ok(());
         }
         let Some(entry) = self.ledger().get(file).cloned() else { return Ok(()) };
-        if self.owner.is_neighbour(&entry.owner) {
+        if self.owner.neighbour(&entry.owner).is_some() {
             return Ok(());
         }
         if !self.is_as_written(file, &entry) {
@@ -233,8 +313,7 @@ impl OutDir {
             return Ok(());
         }
         self.remove(file)?;
-        self.ledger().remove(file);
-        self.write_ledger()
+        self.append_to_ledger(REMOVED, file)
     }
 
     /// Makes the folder of a unit that failed. Run by hand, its command then fails for the same reason, and not for want
@@ -269,7 +348,7 @@ impl OutDir {
         let Some(mut out_dir) = Self::open(manifest, folders, || true)? else { return Ok(Vec::new()) };
         let unclean = |error| Error::io("clean", &folder, &error);
         let mut spared: HashSet<_> = out_dir.ledger().values().map(|entry| entry.owner.clone()).collect();
-        spared.retain(|name| spares_neighbours && out_dir.owner.is_neighbour(name));
+        spared.retain(|name| spares_neighbours && out_dir.owner.neighbour(name).is_some());
         let removed = out_dir.remove_where(|_, entry| !spared.contains(&entry.owner)).map_err(unclean)?;
         if !spared.is_empty() {
             out_dir.write_ledger().map_err(unclean)?;
@@ -303,6 +382,11 @@ impl OutDir {
     }
 
     fn claim(&mut self, file: &str, digest: Digest) -> io::Result<()> {
+        self.append_to_ledger(&digest.to_string(), file)
+    }
+
+    /// Only a sweep writes the whole ledger, so that a build's work does not grow with the square of its units.
+    fn append_to_ledger(&mut self, digest: &str, file: &str) -> io::Result<()> {
         let line = format!("{digest} {} {file}", self.owner.name);
         self.ledger.iter_mut().for_each(|ledger| add_line(ledger, &line));
         // The newline comes first, to end any line that a full disk cut short.
@@ -408,7 +492,9 @@ fn open_plain(path: &Path) -> Option<(File, Stamp)> {
 fn add_line(ledger: &mut BTreeMap<String, LedgerEntry>, line: &str) {
     let [digest, owner, file] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else { return };
     let stays_inside = Path::new(file).components().all(|step| matches!(step, Component::Normal(_)));
-    if let Some(digest) = Digest::parse(digest).filter(|_| stays_inside) {
+    if digest == REMOVED {
+        ledger.remove(file);
+    } else if let Some(digest) = Digest::parse(digest).filter(|_| stays_inside) {
         let owned = ledger.entry(file.into()).or_default();
         owned.owner = owner.into();
         owned.digests.retain(|known| *known != digest);

@@ -51,10 +51,18 @@ impl Owner {
         name == self.name || name == self.former_name
     }
 
-    /// Whether `name` is that of a project in another folder, which is still there.
-    pub(super) fn is_neighbour(&self, name: &str) -> bool {
-        let Some((_, way)) = name.split_once(':').filter(|_| name != self.name) else { return false };
+    /// The folder of the project called `name`, if that is another folder and is still there.
+    pub(super) fn neighbour(&self, name: &str) -> Option<PathBuf> {
+        let (_, way) = name.split_once(':').filter(|_| name != self.name && !self.is_in_cargo_out_dir())?;
         let way = ESCAPES.iter().rfold(way.to_owned(), |way, (plain, escape)| way.replace(escape, plain));
-        self.out_dir.join(Path::new(&way)).real_path().is_ok_and(|folder| folder != self.root)
+        self.out_dir.join(Path::new(&way)).real_path().ok().filter(|folder| *folder != self.root)
+    }
+
+    /// Checkouts of one crate that share a target folder get one `OUT_DIR`, which belongs to the one being built.
+    fn is_in_cargo_out_dir(&self) -> bool {
+        let folder = std::env::var_os("CARGO_MANIFEST_DIR").and(std::env::var_os("OUT_DIR"));
+        folder.is_some_and(|folder| {
+            Path::new(&folder).real_path().is_ok_and(|real| self.out_dir.starts_with(real))
+        })
     }
 }

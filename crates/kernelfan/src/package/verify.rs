@@ -133,7 +133,8 @@ pub(super) fn is_only_a_packed_package(file: &Path) -> bool {
 }
 
 fn has_no_foreign_file(package: &Path) -> bool {
-    let is_foreign = |flaw: &Flaw| matches!(flaw.kind, FlawKind::Unlisted | FlawKind::NotPlain);
+    let is_foreign =
+        |flaw: &Flaw| matches!(flaw.kind, FlawKind::Unlisted | FlawKind::NotPlain | FlawKind::Changed);
     check(package).is_ok_and(|found| !found.flaws.iter().any(is_foreign))
 }
 

@@ -59,15 +59,15 @@ impl Package {
         let (path, name) = (&self.path, self.path.to_string_lossy().to_lowercase());
         let mistake = if container::is_archive(path) {
             let is_foreign = || path.exists() && !verify::is_only_a_packed_package(path);
-            path.is_dir()
-                .then_some("is a folder")
-                .or_else(|| is_foreign().then_some("is no earlier package, so it is not replaced"))
+            path.is_dir().then_some("is a folder").or_else(|| {
+                is_foreign().then_some("is no earlier package or was changed, so it is not replaced")
+            })
         } else if OTHER_ARCHIVES.iter().any(|ending| name.ends_with(ending)) {
             Some("names an archive, and the one kind that kernelfan writes ends in .tar.zst")
         } else {
             let is_replaceable = || path.file_name().is_some() && verify::holds_only_a_package(path);
             (path.symlink_metadata().is_ok() && !is_replaceable())
-                .then_some("holds files that are no part of a package, so it is not replaced")
+                .then_some("holds files that are no part of a package or were changed, so it is not replaced")
         };
         mistake.map_or(Ok(()), |mistake| Err(Error::new(format!("{} {mistake}", path.display()))))
     }
