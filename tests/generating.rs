@@ -68,6 +68,7 @@ fn a_step_runs_again_only_when_what_it_rests_on_has_changed() {
     assert_eq!(runs(&project), 4);
     assert!(project.outputs() == project.clean_outputs());
 
+    assert_eq!(project.shell("cd .kernelfan/generated; cat edited/*/gen/v.h; rm -r edited"), "#error\n");
     project.run(&["clean"]).exits(0);
     assert_eq!(
         project.shell("ls -A | grep -v target$").replace('\n', " "),

@@ -37,7 +37,13 @@ pub(crate) fn run(options: &GlobalOptions, args: &AnalyzeArgs) -> Result<ExitSta
     if let Some(baseline) = baseline {
         let comparison = baseline.compare(&report, &args.tolerance);
         print_comparison(&comparison, options.format)?;
-        is_sound &= comparison.regressions.is_empty();
+        if comparison.compared_figures == 0 {
+            terminal::print_stderr(
+                "error: the baseline has no figure of any function in this build, so nothing was compared\n  \
+                 hint: select the kernels and targets that it was saved for, or add these with --save-baseline",
+            );
+        }
+        is_sound &= comparison.is_success();
     } else if args.save_baseline.is_none() {
         print(&ranking::rows(report.units(), &args.ranking, &Disassembler::new(&project)?)?, options.format)?;
     }
@@ -49,6 +55,13 @@ pub(crate) fn run(options: &GlobalOptions, args: &AnalyzeArgs) -> Result<ExitSta
     missing.iter().for_each(|(arch, why)| {
         terminal::print_stderr(&format!("note: there are no figures for {arch}: {why}"))
     });
+    let functions =
+        report.units().iter().filter_map(|unit| Some((unit.target().arch(), unit.functions().first()?)));
+    let missing =
+        functions.filter_map(|(arch, function)| Some((arch, function.missing_occupancy.as_deref()?)));
+    for (arch, why) in BTreeSet::from_iter(missing) {
+        terminal::print_stderr(&format!("note: there is no occupancy for {arch}: {why}"));
+    }
     if let Some(saved @ Destination { path, .. }) = saved {
         saved.check_after(&report)?;
         let rows = Baseline::save(path, &report)?.row_count();

@@ -370,6 +370,7 @@ impl Coordinator<'_> {
                 "{file} is out of date, but is not removed, because it was changed after kernelfan wrote it"
             )
         }));
+        self.warnings.extend(self.out_dir.copy_warnings(&self.state.folders));
         self.warnings.extend(unchecked_budgets(&self.state.units));
         let common_inputs = self.state.common_inputs(build);
         let report = self.state.report();
