@@ -8,7 +8,9 @@ mod project;
 mod servers;
 mod tools;
 
+mod aws_credentials;
 mod bad_input;
+mod baseline_names;
 mod building;
 mod bundles;
 mod cache_damage;
@@ -47,6 +49,7 @@ mod manual_rust;
 mod messages;
 mod object_identity;
 mod objects;
+mod occupancy;
 mod opencl;
 mod outputs;
 mod packages;
