@@ -32,6 +32,7 @@ mod workers;
 pub use engine::{Engine, Remote};
 pub use executor::{BoxFuture, Call, Executor, Refusal, RunOutput};
 pub use files::Files;
+pub use headers::depfile::prerequisites;
 pub use headers::{Headers, SearchPath};
 pub use input::{Change, Input, Inputs, PathState};
 pub use job::{Blob, Ending, Exit, Job, JobOrigin, Outcome, Placement, SCRATCH};

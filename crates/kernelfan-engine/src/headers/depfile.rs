@@ -1,7 +1,7 @@
 //! Reads the make rules in which compilers and linkers list what they read.
 
 /// The prerequisites of all rules, with make's escapes undone.
-pub(crate) fn prerequisites(text: &str) -> Vec<String> {
+pub fn prerequisites(text: &str) -> Vec<String> {
     let text = text.replace("\r\n", "\n").replace("\\\n", " ");
     let mut paths = Vec::new();
     for (_, list) in text.lines().filter_map(|rule| rule.split_once(": ")) {
