@@ -214,6 +214,7 @@ impl<'a> Candidate<'a> {
             digest: Some(digest(&bundle.file)?),
             archs: bundle.archs.iter().map(|arch| arch.as_str().into()).collect(),
             linking: Linking::without_toolchain(&bundle.link_libraries, flags),
+            linked: Default::default(),
             problem: None,
             reason: None,
         };
