@@ -41,7 +41,8 @@ fn failure(reports: &[ReportRecord]) -> Option<String> {
     match (names.next(), names.count()) {
         (Some(first), 0) => Some(format!("{first} was not built")),
         (Some(first), more) => Some(format!("{first} and {more} more were not built")),
-        _ => reports.iter().any(|report| report.interrupted).then(|| "a build was interrupted".into()),
+        _ if reports.iter().any(|report| report.interrupted) => Some("a build was interrupted".into()),
+        _ => reports.iter().find_map(|report| Some(format!("a build failed: {}", report.error.as_ref()?))),
     }
 }
 
