@@ -77,6 +77,13 @@ fn the_installer_s_variable_replaces_the_list_and_yields_to_the_call() {
 }
 
 #[test]
+fn a_bare_number_in_cudaarchs_is_a_cubin_and_ptx() {
+    let mut project = two_kernels("targets = [\"sm_75\"]\ntargets-env = \"CUDAARCHS\"", "\"sm_80\"");
+    project.set_variable("CUDAARCHS", "86;89-real;90a");
+    assert_eq!(planned(&project, &[]), "a@sm_86 a@compute_86 a@sm_89 a@sm_90a a@compute_90a b@sm_80");
+}
+
+#[test]
 fn bundles_are_made_for_the_installer_s_list() {
     let top = "targets = [\"sm_75\"]\ntargets-env = \"CUDA_COMPUTE_CAP\"\n[[bundle]]\nformat = \"fatbin\"";
     let mut project = two_kernels(top, "\"sm_90a\"");

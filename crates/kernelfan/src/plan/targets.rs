@@ -10,6 +10,8 @@ use crate::{Emit, Error, Manifest, Result, Target, Vendor};
 
 /// The variable in which names such as `Ampere` have PyTorch's meaning.
 const PYTORCH_VARIABLE: &str = "TORCH_CUDA_ARCH_LIST";
+/// The variable in which a bare number has CMake's meaning: a cubin and PTX.
+const CMAKE_VARIABLE: &str = "CUDAARCHS";
 
 /// Targets, each once, in the order in which they were written.
 #[derive(Clone)]
@@ -149,6 +151,12 @@ impl TargetList {
     fn of_variable(variable: &str, list: &str, listed_by: ListedBy) -> Result<Self> {
         let parse = |name: &str| match Target::of_pytorch(name).filter(|_| variable == PYTORCH_VARIABLE) {
             Some(targets) => Ok(targets),
+            None if variable == CMAKE_VARIABLE
+                && name.trim_end_matches(['a', 'f']).parse::<u32>().is_ok() =>
+            {
+                Target::parse_any(name, listed_by)?;
+                Target::parse_any(&format!("{name}+PTX"), listed_by)
+            }
             None => Target::parse_any(name, listed_by),
         };
         let in_variable = |error: Error| {
