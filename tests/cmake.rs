@@ -89,6 +89,14 @@ fn the_launcher_gives_the_plain_builds_objects_and_the_database_gives_gates_and_
         |more: &str| run_line(&project, &format!("$KERNELFAN analyze two/compile_commands.json {more}"));
     analyze("").exits(0).says("src/scale").says("more/scale").says("shift").says("gfx906").says("sm_75");
     analyze("--save-baseline figures.tsv").exits(0);
+    project.edit("include/factor.h", "FACTOR)", "FACTOR) ");
+    for folder in ["one", "two"] {
+        project
+            .run(&["analyze", &format!("{folder}/compile_commands.json")])
+            .exits(1)
+            .says("older than include/factor.h");
+    }
+    project.shell("cmake --build two");
     project.write("src/more/scale.cu", SPILLING);
     analyze("--baseline figures.tsv").exits(1).says("older than its source");
     project.shell("cmake --build two");
@@ -100,6 +108,9 @@ fn the_launcher_gives_the_plain_builds_objects_and_the_database_gives_gates_and_
     project.shell("rm targets.toml");
     let theirs = analyze("--format json").json();
     project.run(&["init", "--from", "two/compile_commands.json"]).exits(0);
+    let manifest = project.read("targets.toml");
+    assert!(manifest.contains("format = \"archive\"\nname = \"nvidia\""), "{manifest}");
+    assert!(!manifest.contains("/tmp/") && !manifest.contains("kernelfan-tools"), "{manifest}");
     let ours = project.run(&["analyze", "--format", "json"]).exits(0).json();
     let figures = |all: &serde_json::Value| {
         let row = |row: &serde_json::Value| {

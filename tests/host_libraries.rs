@@ -81,6 +81,9 @@ fn relocatable_hip_is_linked_for_every_arch() {
         assert!(code.contains("<caller>") && code.contains("0x12345"), "{code}");
     }
     run.assert_first_command_reproduces(&project);
+    project.write("options", "-fgpu-rdc");
+    project.edit("targets.toml", "-fgpu-rdc", "@options");
+    project.build(&["-k", "helper", "-t", "gfx900"]).exits(1).says("needs a device link");
 }
 
 #[test]

@@ -54,14 +54,19 @@ fn write_manifest(
     if manifest.exists() {
         bail!("{} exists already", manifest.display());
     }
-    let text = match database {
+    let (text, variables) = match database {
         Some(_) if !options.targets.is_empty() => {
             bail!("--from takes the targets from its file, so leave -t out")
         }
-        Some(database) => Manifest::text_from_compile_commands(database, folder)?,
-        None => for_sources_in(options, folder)?,
+        Some(database) => Manifest::text_and_variables_from_compile_commands(database, folder)?,
+        None => (for_sources_in(options, folder)?, Vec::new()),
     };
-    create(manifest, &text)
+    create(manifest, &text)?;
+    if !variables.is_empty() {
+        say!("It has no path of this machine. For the same compilers and folders, set these variables:");
+        variables.iter().for_each(|(name, value)| say!("  {name}={}", kernelfan_engine::os::quoted(value)));
+    }
+    Ok(())
 }
 
 /// The manifest for the sources that are there, or for an example that is written now.

@@ -7,10 +7,13 @@ use kernelfan_engine::{Blob, Digest, Ending, Engine, Job, JobOrigin, Need, Outco
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::budgets;
 use super::out_dir::OutDir;
+use crate::inspect::KernelSymbols;
+use crate::inspect::ready_made::linked_images;
 use crate::plan::{PlannedBundle, PlannedUnit};
-use crate::report::Folders;
-use crate::toolchain::{BundleKind, BundleMember, Linking, Toolchains, check_bundle};
+use crate::report::{Folders, LinkedMember};
+use crate::toolchain::{BundleKind, BundleMember, DeviceLinking, Linking, Toolchains, check_bundle};
 use crate::{Build, Bundle, Cause, Problem, Status, Unit, inspect};
 
 const NEED: Need = Need { priority: 0, memory: 256 << 20 };
@@ -46,6 +49,7 @@ pub(super) struct SavedBundle {
     members: Vec<(Arc<str>, Digest)>,
     digest: Digest,
     stamp: Option<Stamp>,
+    linked: Arc<[LinkedMember]>,
 }
 
 pub(super) struct Bundling<'a> {
@@ -73,6 +77,7 @@ impl Bundling<'_> {
             digest: None,
             archs: Vec::new(),
             linking: Linking::default(),
+            linked: Arc::default(),
             problem: None,
             reason: None,
         };
@@ -99,10 +104,11 @@ impl Bundling<'_> {
                 if runs.is_empty() { Vec::new() } else { self.engine.machine().wait(join_all(runs)) };
             for ((bundle, members, job), outcome) in running.into_iter().zip(outcomes) {
                 match self.place(bundle, &outcome) {
-                    Ok((digest, stamp)) => drop(
-                        self.made
-                            .insert(bundle.planned.file.clone(), SavedBundle { job, members, digest, stamp }),
-                    ),
+                    Ok((digest, stamp)) => {
+                        let saved =
+                            SavedBundle { job, members, digest, stamp, linked: bundle.linked.clone() };
+                        self.made.insert(bundle.planned.file.clone(), saved);
+                    }
                     Err(problem) => self.fail(bundle, problem),
                 }
             }
@@ -172,7 +178,8 @@ impl Bundling<'_> {
             .filter(is_current)
             .filter(|_| self.build.forcing_flag().is_none() && job.doubt.is_none())
         {
-            (bundle.status, bundle.digest) = (Status::Cached, Some(made.digest));
+            (bundle.status, bundle.digest, bundle.linked) =
+                (Status::Cached, Some(made.digest), made.linked.clone());
             return Ok(None);
         }
         // A host object is a member once for each of its archs.
@@ -214,7 +221,51 @@ impl Bundling<'_> {
             self.out_dir.place(file, blob, false).map_err(|error| self.folders.unwritable(file, &error))?;
         bundle.status = if outcome.origin == JobOrigin::Run { Status::Built } else { Status::Cached };
         bundle.digest = Some(blob.digest());
+        bundle.linked = self.linked_members(bundle, blob.bytes()).into();
         Ok((blob.digest(), stamp))
+    }
+
+    /// Finds each relocatable member's functions in the linked code. If that cannot be read, the members stay
+    /// unlinked, which fails those that have a budget.
+    fn linked_members(&self, bundle: &Bundle, library: &[u8]) -> Vec<LinkedMember> {
+        let is_relocatable = |member: &&PlannedUnit| {
+            let arch = &member.target.arch;
+            member.settings.options.device_linking().0 != DeviceLinking::None
+                && !arch.is_ptx()
+                && bundle.archs.contains(&arch.id)
+        };
+        let members: Vec<_> = bundle.planned.members.iter().filter(is_relocatable).collect();
+        if members.is_empty() || !bundle.planned.format.is_library() {
+            return Vec::new();
+        }
+        let (Ok(images), mut linked) = (linked_images(library), Vec::new()) else { return Vec::new() };
+        for members in members.chunk_by(|a, b| a.file == b.file) {
+            let Ok(object) = std::fs::read(self.path(&members[0].file)) else { continue };
+            let symbols = KernelSymbols::of(&object);
+            for member in members {
+                let arch = &member.target.arch;
+                let own: Vec<_> = images.iter().filter(|image| image.is_for(&arch.id)).collect();
+                if own.is_empty() && symbols.registers_kernels {
+                    continue;
+                }
+
+                let functions =
+                    own.iter().flat_map(|image| &image.functions).filter(|function| symbols.has(function));
+                let functions = functions.cloned().collect();
+                linked.push(LinkedMember { file: member.file.clone(), arch: arch.id.clone(), functions });
+            }
+        }
+        linked
+    }
+
+    /// Fails each library whose linked code breaks a budget. This is for a call that has no units to fail.
+    pub(super) fn enforce_budgets(&mut self, bundles: &mut [Bundle]) {
+        for bundle in bundles {
+            if let Some(problem) = budgets::breach_in_library(bundle) {
+                bundle.digest = None;
+                self.fail(bundle, problem);
+            }
+        }
     }
 
     fn fail(&mut self, bundle: &mut Bundle, problem: Problem) {

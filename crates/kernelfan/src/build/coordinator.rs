@@ -9,7 +9,7 @@ use kernelfan_engine::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::budgets::unchecked_budgets;
+use super::budgets;
 use super::bundling::{Bundling, MemberState};
 use super::checked::CheckedCall;
 use super::dispatch::{DispatchEvent, Dispatcher, Outdated};
@@ -100,8 +100,22 @@ pub(super) fn bundle(build: &Build, machine: Arc<Machine>, outputs: &[PathBuf]) 
         None => MemberState::Unknown,
     };
     let (folders, made) = (&checked.folders, &mut FxHashMap::default());
-    Ok(Bundling { build, engine: &engine, folders, out_dir: &mut out_dir, made }
-        .run(&checked.plan.bundles, member_state))
+    let mut bundling = Bundling { build, engine: &engine, folders, out_dir: &mut out_dir, made };
+    let mut bundles = bundling.run(&checked.plan.bundles, member_state);
+    bundling.enforce_budgets(&mut bundles);
+    Ok(bundles)
+}
+
+/// Whether the call builds every kernel for the targets that the budgets were written for.
+fn is_whole_manifest(build: &Build) -> bool {
+    build.selection().is_ok_and(|asked| {
+        let has_own_targets = asked.targets.is_empty() || build.manifest.targets.is_empty();
+        has_own_targets
+            && build.manifest.installers_targets().is_none()
+            && asked.kernels.is_empty()
+            && (asked.files.is_empty() || build.manifest.kernels.is_empty())
+            && asked.shard.is_none()
+    })
 }
 
 impl Coordinator<'_> {
@@ -347,6 +361,7 @@ impl Coordinator<'_> {
     fn finish(mut self, build: &Build, is_interrupted: bool) -> Report {
         self.state.fail_empty_sweeps();
         let (bundles, has_new_bundles) = self.bundle(build);
+        budgets::check_linked_code(&mut self.state.units, &bundles);
         let engine = self.state.engine.clone();
         let fault = engine.finish_remote(!is_interrupted);
         let error = fault.filter(|_| build.remote_only).map(Into::into);
@@ -370,7 +385,8 @@ impl Coordinator<'_> {
                 "{file} is out of date, but is not removed, because it was changed after kernelfan wrote it"
             )
         }));
-        self.warnings.extend(unchecked_budgets(&self.state.units));
+        let unchecked = budgets::unchecked(&self.state.units, is_whole_manifest(build));
+        self.warnings.extend(unchecked.warnings);
         let common_inputs = self.state.common_inputs(build);
         let report = self.state.report();
         let Self {
@@ -421,7 +437,7 @@ impl Coordinator<'_> {
             common_inputs,
             bundles,
             warnings,
-            error: error.or(report.error),
+            error: error.or(report.error).or(unchecked.error),
             compiles: self.runs,
             elapsed: began.elapsed(),
             is_interrupted,

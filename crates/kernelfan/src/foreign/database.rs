@@ -2,70 +2,195 @@
 
 use std::path::{Path, PathBuf};
 
+use kernelfan_engine::os::{SYSTEM, System};
+use kernelfan_engine::path::file_name;
+use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
+use super::windows_command;
 use crate::error::AnyError;
-use crate::toolchain::call::{CompilerCall, Declined, Driver};
+use crate::toolchain::call::{CallOption, CompilerCall, Declined, Driver, options_of};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
 struct Entry {
-    directory: PathBuf,
+    directory: String,
     file: String,
     command: Option<String>,
     arguments: Option<Vec<String>>,
+    output: Option<String>,
 }
 
-pub(super) struct ListedCall {
+/// A compile for a GPU, by any compiler.
+pub(super) struct ListedCompile {
     /// Where the compiler runs.
     pub(super) folder: PathBuf,
-    pub(super) call: CompilerCall,
+    pub(super) source: PathBuf,
+    pub(super) output: PathBuf,
+    pub(super) program: String,
+    pub(super) driver: Option<Driver>,
+    pub(super) options: Vec<CallOption>,
+    /// Each `NAME=value` before the compiler.
+    pub(super) variables: Vec<String>,
+    /// Or why kernelfan could not make this compile itself.
+    pub(super) call: Result<CompilerCall, String>,
 }
 
-impl ListedCall {
-    pub(super) fn source(&self) -> PathBuf {
-        self.folder.join(&self.call.source).components().collect()
+impl ListedCompile {
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.options.iter().any(|option| option.name == name)
     }
 
-    pub(super) fn output(&self) -> PathBuf {
-        self.folder.join(&self.call.output).components().collect()
+    /// That of the last option with this name.
+    pub(super) fn value_of(&self, name: &str) -> Option<&str> {
+        self.options.iter().rfind(|option| option.name == name)?.value.as_deref()
+    }
+
+    /// Whether its device code awaits a device link.
+    pub(super) fn is_relocatable(&self) -> bool {
+        let verdict = |option: &CallOption| match &*option.name {
+            "-rdc" => Some(option.value.as_deref() == Some("true")),
+            "-dc" | "-fgpu-rdc" | "-fcuda-rdc" => Some(true),
+            "-dw" | "-fno-gpu-rdc" => Some(false),
+            _ => None,
+        };
+        self.has("-dlto") || self.options.iter().rev().find_map(verdict).unwrap_or(false)
     }
 }
 
-/// There is at least one. Other languages are passed over, but a GPU compile that is not understood is an error.
-pub(super) fn read(path: &Path) -> Result<Vec<ListedCall>> {
+/// It has at least one compile.
+#[derive(Default)]
+pub(super) struct Database {
+    pub(super) compiles: Vec<ListedCompile>,
+    /// The stem of each GPU source whose command is not understood, and a message that says why.
+    pub(super) unreadable: Vec<(String, String)>,
+    /// The names of the libraries and programs that also have sources of other languages.
+    pub(super) targets_with_host_sources: FxHashSet<String>,
+}
+
+pub(super) fn read(path: &Path) -> Result<Database> {
     let read = || -> Result<_, AnyError> {
         let text = std::fs::read_to_string(path)?;
-        let (mut calls, beside) = (Vec::new(), std::path::absolute(path)?.with_file_name(""));
-        for Entry { directory, file, command, arguments } in
-            serde_json::from_str::<Vec<Entry>>(text.trim_start_matches('\u{feff}'))?
-        {
-            let words = arguments
-                .or_else(|| shlex::split(&command?))
-                .ok_or_else(|| format!("{file} has no command"))?;
-            // A launcher may stand before the compiler.
-            let Some(start) = words.iter().take(2).position(|word| Driver::of(word).is_some()) else {
-                continue;
-            };
-            let folder = beside.join(directory);
-            match CompilerCall::parse(&words[start..], &folder, false) {
-                Ok(call) => calls.push(ListedCall { folder, call }),
-                Err(Declined { reason: Declined::OTHER_COMPILER, .. }) => {}
-                Err(_)
-                    if Driver::of(&words[start]) == Some(Driver::Clang)
-                        && !words.iter().any(|word| word.ends_with("hip")) => {}
-                Err(Declined { reason, detail }) => {
-                    return Err(format!("the command for {file} is of no use, as {reason}: {detail}").into());
-                }
-            }
+        let (mut database, beside) = (Database::default(), std::path::absolute(path)?.with_file_name(""));
+        for entry in serde_json::from_str::<Vec<Entry>>(text.trim_start_matches('\u{feff}'))? {
+            database.add(entry, &beside);
         }
-        if calls.is_empty() {
-            Err("it has no compile of CUDA by nvcc, or of HIP by clang or hipcc".into())
-        } else {
-            Ok(calls)
+        // A tool that appends to a database may list a compile again, and the last one made the object.
+        let mut seen = FxHashSet::default();
+        database.compiles.reverse();
+        database.compiles.retain(|compile| seen.insert((compile.source.clone(), compile.output.clone())));
+        database.compiles.reverse();
+        let messages: Vec<_> = database.unreadable.iter().map(|(_, message)| &**message).collect();
+        match (database.compiles.is_empty(), messages.is_empty()) {
+            (false, _) => Ok(database),
+            (true, true) => Err("it has no compile of CUDA or HIP".into()),
+            (true, false) => Err(messages.join("\n").into()),
         }
     };
     read().map_err(|error| Error::of_file("read the compilation database", path, error))
+}
+
+impl Database {
+    fn add(&mut self, entry: Entry, beside: &Path) {
+        let Entry { directory, file, command, arguments, output } = entry;
+        let line = arguments.as_ref().map(|words| words.join(" ")).or(command).unwrap_or_default();
+        let is_windows = SYSTEM == System::Windows || windows_command::is_from_windows(&directory, &line);
+        let spelled = |path: String| if is_windows { path.replace('\\', "/") } else { path };
+        let (folder, file, output) = (beside.join(spelled(directory)), spelled(file), output.map(spelled));
+        let words = match is_windows {
+            true => windows_command::normalize(
+                arguments.unwrap_or_else(|| windows_command::split(&line)),
+                &folder,
+            ),
+            false => arguments.or_else(|| shlex::split(&line)).unwrap_or_default(),
+        };
+        // Launchers and `env` may stand before the compiler.
+        let is_compiler = |word: &String| {
+            !word.contains('=') && file_name(word) != file_name(&file) && Driver::of(word).is_some()
+        };
+        let start = words
+            .iter()
+            .take_while(|word| !word.starts_with('-') || ["-E", "--"].contains(&&***word))
+            .position(is_compiler);
+        let (before, call) = words.split_at(start.unwrap_or(0));
+        let driver = start.and_then(|_| Driver::of(&call[0]));
+        let options = options_of(driver.unwrap_or(Driver::Clang), call.get(1..).unwrap_or_default(), &folder);
+        let known = options.as_deref().unwrap_or_default();
+        let value_of = |name: &str| known.iter().rfind(|option| option.name == name)?.value.clone();
+        let has = |name: &str| known.iter().any(|option| option.name == name);
+        // A fatbin takes the same options as a cubin.
+        let as_cubin = |word: &String| {
+            if ["-fatbin", "--fatbin"].contains(&&**word) { "-cubin".into() } else { word.clone() }
+        };
+        let parsed = CompilerCall::parse(&Vec::from_iter(call.iter().map(as_cubin)), &folder, false);
+
+        let mut pairs = call.windows(2).filter(|pair| pair[0] == "-x");
+        let language = value_of("-x").or(pairs.next_back().map(|pair| pair[1].clone()));
+        let language = language.as_deref().or(file.rsplit('.').next()).unwrap_or_default();
+        let is_for_gpu = parsed.is_ok()
+            || ["cu", "cuda", "hip"].contains(&language)
+            || has("--offload-arch") && value_of("-x").is_none()
+            || driver == Some(Driver::Hipcc) && language != "c" && value_of("-x").is_none()
+            || driver == Some(Driver::Nvcc) && language == "ptx";
+        let by_default =
+            || has("-c").then(|| Path::new(file_name(&file)).with_extension("o").to_string_lossy().into());
+        let output = parsed
+            .as_ref()
+            .ok()
+            .map(|call| call.output.clone())
+            .or(value_of("-o"))
+            .or(output)
+            .or_else(by_default);
+        let in_folder = |path: &str| folder.join(path).components().collect::<PathBuf>();
+        if !is_for_gpu || ["-E", "-M", "-MM"].into_iter().any(has) {
+            self.targets_with_host_sources
+                .extend(output.and_then(|output| Some(build_target(&in_folder(&output))?.0)));
+            return;
+        }
+        let why = |Declined { reason, detail }: Declined| match reason {
+            _ if has("-optix-ir") => "no `emit` gives OptiX IR".into(),
+            Declined::OTHER_COMPILER => {
+                format!("{reason}, but by {}", call.first().map_or("nothing", |word| file_name(word)))
+            }
+            _ => format!("{reason}: {detail}"),
+        };
+        let source = in_folder(parsed.as_ref().map_or(&file, |call| &call.source));
+        let parsed = parsed.map_err(why);
+        match (options.clone(), output) {
+            (Ok(options), Some(output)) if !call.is_empty() => self.compiles.push(ListedCompile {
+                source,
+                output: in_folder(&output),
+                program: call[0].clone(),
+                driver,
+                options,
+                variables: before.iter().filter(|word| word.contains('=')).cloned().collect(),
+                call: parsed,
+                folder,
+            }),
+            (options, _) => {
+                let why = match options {
+                    Err(Declined { reason, detail }) => format!("{reason}: {detail}"),
+                    Ok(_) if call.is_empty() => "it is missing, or has a quote that is never closed".into(),
+                    Ok(_) => "it names no output file".into(),
+                };
+                let stem = source.file_stem().unwrap_or_default().to_string_lossy().into();
+                self.unreadable.push((stem, format!("the command for {file} cannot be read, as {why}")));
+            }
+        }
+    }
+}
+
+/// The library or program that an object is for, by the folder in which CMake or Meson put it. With true if that
+/// names a shared library.
+pub(super) fn build_target(object: &Path) -> Option<(String, bool)> {
+    object.parent()?.iter().rev().find_map(|step| {
+        let step = step.to_str()?;
+        let file = step.strip_suffix(".p");
+        let library = |kind| file?.strip_prefix("lib")?.split_once(kind).map(|(name, _)| name);
+        let name = step.strip_suffix(".dir").or(library(".so")).or(library(".a")).or(file)?;
+        let name = name.replace(|char: char| !char.is_alphanumeric() && !"_-.+".contains(char), "_");
+        (!name.is_empty()).then(|| (name, library(".so").is_some()))
+    })
 }
 
 /// A name for each of `paths`: its stem, and where that is not enough, the folders above it too.

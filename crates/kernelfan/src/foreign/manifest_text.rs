@@ -1,186 +1,230 @@
 //! Writes the manifest that builds the objects of a compilation database.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use kernelfan_engine::path::RealPath;
+use kernelfan_engine::path::{RealPath, is_bare_name, spell};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::database::{self, ListedCall, distinct_names};
-use crate::manifest::check_macro_name;
-use crate::model::{from_root, resolved};
-use crate::toolchain::call::{CallOption, Driver};
-use crate::{Emit, Manifest, Result};
-
-/// The options whose value is a path, other than `-I`.
-const WITH_PATH: [&str; 6] = ["-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-L"];
-/// kernelfan passes these itself, or has no need of them.
-const LEFT_OUT: [&str; 5] = ["-c", "-dw", "-cubin", "-ptx", "-t"];
-
-/// The keys of one `[[kernel]]`, other than its sources and its name.
-#[derive(Default, PartialEq)]
-struct Keys {
-    targets: Vec<String>,
-    include: Vec<String>,
-    defines: Vec<(String, Option<String>)>,
-    flags: Vec<String>,
-    /// Each further key with its value, as TOML.
-    lines: Vec<String>,
-}
+use super::archs::{self, Code};
+use super::database::{self, ListedCompile, build_target, distinct_names};
+use super::kernel_keys::KernelKeys;
+use super::portable_paths::PortablePaths;
+use crate::model::resolved;
+use crate::toolchain::call::{CompilerCall, Driver};
+use crate::{Emit, Error, Manifest, Result};
 
 /// A compiler, and for nvcc the host compiler that a call names.
 type Compiler = (Driver, String, Option<String>);
+/// A bundle's format, and for a library its name.
+type BundleId = (&'static str, Option<String>);
+
+/// The manifest so far.
+struct Draft {
+    paths: PortablePaths,
+    compilers: Vec<Compiler>,
+    /// The arch that each nvcc takes when none is named.
+    default_archs: FxHashMap<String, Option<String>>,
+    kernels: Vec<(KernelKeys, Vec<String>)>,
+    positions: FxHashMap<KernelKeys, usize>,
+    /// The name and stem of each member.
+    bundles: BTreeMap<BundleId, Vec<(String, String)>>,
+}
 
 impl Manifest {
     /// The text of a manifest, for `folder`, that compiles the CUDA and HIP sources of a `compile_commands.json` with
-    /// their compilers and options. Sources with equal options share a `[[kernel]]`.
+    /// their options. Sources with equal options share a `[[kernel]]`. It fails if a manifest cannot express a compile.
     pub fn text_from_compile_commands(
         database: impl AsRef<Path>,
         folder: impl AsRef<Path>,
     ) -> Result<String> {
-        let calls = database::read(database.as_ref())?;
-        let root = resolved(folder.as_ref())?;
-        let root = root.real_path().unwrap_or(root);
-        let (mut compilers, mut kernels) = (Vec::<Compiler>::new(), Vec::<(Keys, Vec<String>)>::new());
-        let names = distinct_names(&Vec::from_iter(calls.iter().map(ListedCall::output)), "-");
-        for (listed, name) in calls.iter().zip(names) {
-            let (mut keys, source) = (Keys::of(listed, &root, &mut compilers), listed.source());
-            if source.file_stem().is_none_or(|stem| *stem != *name) {
-                keys.lines.insert(0, format!("name = {}", quoted(&name)));
-            }
-            match kernels.iter_mut().find(|(known, _)| *known == keys) {
-                Some((_, sources)) => sources.push(shown(&root, &source)),
-                None => kernels.push((keys, vec![shown(&root, &source)])),
+        Ok(Self::text_and_variables_from_compile_commands(database, folder)?.0)
+    }
+
+    /// The same, with the environment variables that stand for compilers and folders outside the project, and the
+    /// values that they need on this machine.
+    pub fn text_and_variables_from_compile_commands(
+        database: impl AsRef<Path>,
+        folder: impl AsRef<Path>,
+    ) -> Result<(String, Vec<(String, String)>)> {
+        let (path, root) = (database.as_ref(), resolved(folder.as_ref())?);
+        let (database, root) = (database::read(path)?, root.real_path().unwrap_or(root));
+        let mut draft = Draft {
+            paths: PortablePaths::new(root, database.compiles.iter().map(|compile| compile.source.clone())),
+            compilers: Vec::new(),
+            default_archs: FxHashMap::default(),
+            kernels: Vec::new(),
+            positions: FxHashMap::default(),
+            bundles: BTreeMap::new(),
+        };
+        let mut refused: Vec<_> = database.unreadable.into_iter().map(|(_, message)| message).collect();
+        let outputs: Vec<_> = database.compiles.iter().map(|compile| compile.output.clone()).collect();
+        for (compile, name) in database.compiles.iter().zip(distinct_names(&outputs, "-")) {
+            if let Err(why) = draft.add(compile, name, &database.targets_with_host_sources) {
+                refused.push(format!("{}: {why}", compile.source.display()));
             }
         }
-        let mut targets: Vec<String> = Vec::new();
-        for target in kernels.iter().flat_map(|(keys, _)| &keys.targets) {
-            targets.extend((!targets.contains(target)).then(|| target.clone()));
+        if !refused.is_empty() {
+            let message =
+                format!("a manifest cannot express all of {}:\n  {}", path.display(), refused.join("\n  "));
+            return Err(Error::new(message)
+                .with_hint("change these commands, or take them out of a copy of the file"));
         }
+        Ok((draft.text(), draft.paths.variables))
+    }
+}
+
+impl Draft {
+    fn add(
+        &mut self,
+        compile: &ListedCompile,
+        name: String,
+        mixed: &FxHashSet<String>,
+    ) -> Result<(), String> {
+        let call = compile.call.as_ref()?;
+        let is_for_launcher = |text: &&String| text.contains("CCACHE_") || text.starts_with("KERNELFAN_");
+        if let Some(assignment) = compile.variables.iter().find(|text| !is_for_launcher(text)) {
+            return Err(format!("its command sets {assignment}"));
+        }
+        let mut keys = KernelKeys::of(compile, call, &self.codes(compile, call)?, &mut self.paths)?;
+        let stem = compile.source.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        if stem != name {
+            keys.strings.insert(0, ("name", name.clone()));
+        }
+        keys.strings.extend(self.toolchain(compile, call).map(|toolchain| ("toolchain", toolchain)));
+        if let Some(bundle) = bundle_of(compile, call, mixed) {
+            self.bundles.entry(bundle).or_default().push((name, stem));
+        }
+        let position = *self.positions.entry(keys).or_insert_with_key(|keys| {
+            self.kernels.push((keys.clone(), Vec::new()));
+            self.kernels.len() - 1
+        });
+        self.kernels[position].1.push(self.paths.with_variable(&compile.source, true));
+        Ok(())
+    }
+
+    fn codes(&mut self, compile: &ListedCompile, call: &CompilerCall) -> Result<Vec<Code>, String> {
+        Ok(match (archs::codes(compile), call.driver) {
+            (codes, _) if !codes.is_empty() => codes,
+            (_, Driver::Clang) => archs::shorthand("gfx906"),
+            (_, Driver::Hipcc) => archs::shorthand("native"),
+            (_, Driver::Nvcc) => {
+                let known = self.default_archs.entry(call.program.clone());
+                let arch = known.or_insert_with(|| archs::default_of_nvcc(compile)).as_deref();
+                archs::shorthand(
+                    arch.ok_or("it names no arch, and its nvcc cannot be run to learn the default")?,
+                )
+            }
+        })
+    }
+
+    /// The name of the compile's toolchain, unless that is the default.
+    fn toolchain(&mut self, compile: &ListedCompile, call: &CompilerCall) -> Option<String> {
+        let located = |program: &str| match is_bare_name(program) {
+            true => program.into(),
+            false => spell(compile.folder.join(program)),
+        };
+        if call.driver == Driver::Hipcc {
+            return None;
+        }
+        let compiler = (call.driver, located(&call.program), compile.value_of("-ccbin").map(located));
+        let position = self.compilers.iter().position(|known| *known == compiler).unwrap_or_else(|| {
+            self.compilers.push(compiler);
+            self.compilers.len() - 1
+        });
+        Some(toolchain_name(&self.compilers, position)).filter(|name| name != kind(call.driver))
+    }
+
+    fn text(&mut self) -> String {
+        let mut seen = FxHashSet::default();
+        let targets = self.kernels.iter().flat_map(|(keys, _)| &keys.targets);
+        let targets: Vec<_> = targets.filter(|target| seen.insert(*target)).cloned().collect();
         let mut text =
             format!("# `kernelfan targets` lists the names and groups.\n{}", list("targets", &targets));
-        for (keys, sources) in &kernels {
+        for (keys, sources) in &self.kernels {
             let own_targets =
                 if keys.targets == targets { String::new() } else { list("targets", &keys.targets) };
-            text += &format!("\n[[kernel]]\n{}{own_targets}{}", list("source", sources), keys.text());
+            text += &format!("\n[[kernel]]\n{}{own_targets}{}", list("source", sources), settings_text(keys));
         }
-        for (position, (driver, path, host)) in
-            compilers.iter().enumerate().filter(|(_, (driver, ..))| *driver != Driver::Hipcc)
-        {
-            let name = toolchain_name(&compilers, position);
-            let kind =
-                if name == kind(*driver) { String::new() } else { format!("kind = \"{}\"\n", kind(*driver)) };
-            text += &format!("\n[toolchains.{name}]\n{kind}path = {}\n", quoted(path));
-            text.extend(host.iter().map(|host| format!("host-compiler = {}\n", quoted(host))));
-        }
-        Ok(text)
+        text + &self.bundles_text() + &self.toolchains_text()
     }
-}
 
-impl Keys {
-    fn of(listed: &ListedCall, root: &Path, compilers: &mut Vec<Compiler>) -> Self {
-        let (call, mut keys, mut host) = (&listed.call, Self::default(), None);
-        let is_nvcc = call.driver == Driver::Nvcc;
-        let paths = |list: &str| -> Vec<String> {
-            let items = if is_nvcc { list.split(',').collect() } else { vec![list] };
-            items.iter().map(|item| shown(root, &listed.folder.join(item))).collect()
-        };
-        let (mut level, mut std) = (if call.driver == Driver::Hipcc { "3" } else { "0" }, None);
-        for option in call.settings() {
-            let (name, value) = (option.name.as_str(), option.value.as_deref().unwrap_or_default());
-            let (define, text) =
-                value.split_once('=').map_or((value, None), |(name, text)| (name, Some(text.into())));
-            match name {
-                _ if option.is_arch() || LEFT_OUT.contains(&name) || name.ends_with("-device-only") => {}
-                "-I" => keys.include.extend(paths(value)),
-                "-D" if check_macro_name(define).is_ok() && !(is_nvcc && value.contains([',', '\\'])) => {
-                    keys.defines.retain(|(known, _)| known != define);
-                    keys.defines.push((define.into(), text));
-                }
-                "-ccbin" => host = Some(value.into()),
-                "-dc" => keys.flags.push("-rdc=true".into()),
-                "-O" if ["0", "1", "2", "3"].contains(&value) => level = value,
-                "-O0" | "-O1" | "-O2" | "-O3" | "-Os" | "-Oz" => level = &name[2..],
-                "-std" => std = Some(value),
-                _ if name.starts_with("-std=") => std = name.strip_prefix("-std="),
-                _ if WITH_PATH.contains(&name)
-                    && (name != "-include" || listed.folder.join(value).exists()) =>
-                {
-                    keys.flags.extend(paths(value).into_iter().flat_map(|path| [name.into(), path]))
-                }
-                _ => keys.flags.extend(option.words.clone()),
+    fn bundles_text(&self) -> String {
+        let (mut text, count) = (String::new(), self.kernels.iter().map(|(_, sources)| sources.len()).sum());
+        let mut by_stem = FxHashMap::<_, Vec<_>>::default();
+        for (bundle, members) in &self.bundles {
+            members.iter().for_each(|(name, stem)| by_stem.entry(stem).or_default().push((bundle, name)));
+        }
+        for (bundle @ (format, name), members) in &self.bundles {
+            text += &format!("\n[[bundle]]\nformat = \"{format}\"\n");
+            text.extend(name.iter().map(|name| format!("name = {}\n", quoted(name))));
+            // A name also selects the kernels that have it as their stem.
+            let namesakes = members.iter().filter_map(|(name, _)| by_stem.get(name)).flatten();
+            let excluded =
+                namesakes.filter(|(other, _)| *other != bundle).map(|(_, name)| format!("!{name}"));
+            let kernels: Vec<_> = members.iter().map(|(name, _)| name.clone()).chain(excluded).collect();
+            text.extend((members.len() < count).then(|| list("kernels", &kernels)));
+        }
+        text
+    }
+
+    fn toolchains_text(&mut self) -> String {
+        let mut text = String::new();
+        for (position, (driver, program, host)) in self.compilers.iter().enumerate() {
+            let (name, kind) = (toolchain_name(&self.compilers, position), kind(*driver));
+            let mut keys = if name == kind { String::new() } else { format!("kind = \"{kind}\"\n") };
+            let [own, hosts] =
+                [&format!("KERNELFAN_{}", kind.to_uppercase()), "CUDAHOSTCXX"].map(String::from);
+            for (key, variable, program) in
+                [("path", own, Some(program)), ("host-compiler", hosts, host.as_ref())]
+            {
+                let Some(program) = program else { continue };
+                keys += &match self.paths.program(program) {
+                    Some(portable) => format!("{key} = {}\n", quoted(&portable)),
+                    // The default toolchain follows these variables by itself, and other machines may need none.
+                    None if name == kind && self.paths.claim(&variable, program.as_ref()) => {
+                        format!("# {variable} chooses its `{key}`.\n")
+                    }
+                    None => {
+                        let variable = format!("{name}-{key}").replace('-', "_").to_uppercase();
+                        format!("{key} = \"${{{}}}\"\n", self.paths.variable(&variable, program.as_ref()))
+                    }
+                };
             }
+            text += &format!("\n[toolchains.{name}]\n{keys}");
         }
-        keys.targets = targets(call.settings().filter(|option| option.is_arch()), call.driver);
-        let language = call.driver.language();
-        if !language.extensions().iter().any(|own| call.source.ends_with(&format!(".{own}"))) {
-            keys.lines.push(format!("language = \"{}\"", language.name()));
-        }
-        keys.lines.extend(match call.emit {
-            Emit::Object => Some("emit = \"object\"".into()),
-            Emit::Ptx => Some("emit = \"ptx\"".into()),
-            _ => None,
-        });
-        keys.lines.extend(std.map(|std| format!("std = {}", quoted(std))));
-        // nvcc's level is the host code's, and a cubin has none.
-        let is_default = level == "3" || is_nvcc && call.emit != Emit::Object;
-        keys.lines.extend(
-            (!is_default)
-                .then(|| format!("opt-level = {}", if level < "a" { level.into() } else { quoted(level) })),
-        );
-        let compiler = (call.driver, call.program.clone(), host);
-        let position = compilers.iter().position(|known| *known == compiler).unwrap_or_else(|| {
-            compilers.push(compiler);
-            compilers.len() - 1
-        });
-        let name = toolchain_name(compilers, position);
-        keys.lines.extend(
-            (name != kind(call.driver) && call.driver != Driver::Hipcc)
-                .then(|| format!("toolchain = \"{name}\"")),
-        );
-        keys
-    }
-
-    fn text(&self) -> String {
-        let define = |(name, value): &(String, Option<String>)| {
-            let is_bare = name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_');
-            format!(
-                "defines.{} = {}\n",
-                if is_bare { name.clone() } else { quoted(name) },
-                value.as_deref().map_or("true".into(), quoted)
-            )
-        };
-        let lines = self.lines.iter().map(|line| format!("{line}\n"));
-        lines
-            .chain([list("include", &self.include), list("flags", &self.flags)])
-            .chain(self.defines.iter().map(define))
-            .collect()
+        text
     }
 }
 
-/// Without an option, these are the defaults of CUDA 13 and of clang.
-fn targets<'a>(options: impl Iterator<Item = &'a CallOption>, driver: Driver) -> Vec<String> {
-    let (mut codes, mut arch) = (Vec::<String>::new(), None);
-    for option in options {
-        let value = option.value.as_deref().unwrap_or_default();
-        let items = value.split([',', '[', ']', '"', '\\']).filter(|item| !item.starts_with("arch="));
-        let items = items
-            .map(|item| item.trim_start_matches("code=").replace("lto_", "sm_"))
-            .filter(|item| !item.is_empty());
-        if option.name == "-arch" { arch = Some(value) } else { codes.extend(items) }
+/// A shared library that also has other sources can only be linked by their build, so it gets an archive.
+fn bundle_of(compile: &ListedCompile, call: &CompilerCall, mixed: &FxHashSet<String>) -> Option<BundleId> {
+    match call.emit {
+        Emit::Object => {
+            let (name, is_named_shared) = build_target(&compile.output).unwrap_or(("kernels".into(), false));
+            let mark = format!("{}_EXPORTS", name.replace(['-', '.', '+'], "_"));
+            let is_shared =
+                is_named_shared || call.settings().any(|option| option.value.as_ref() == Some(&mark));
+            Some((if is_shared && !mixed.contains(&name) { "shared" } else { "archive" }, Some(name)))
+        }
+        _ if compile.has("-fatbin") => Some(("fatbin", None)),
+        _ if call.driver != Driver::Nvcc && !compile.has("--no-gpu-bundle-output") => Some(("hip", None)),
+        _ => None,
     }
-    // Without -code, a real arch also stands for its PTX.
-    if let Some(arch) =
-        arch.filter(|_| codes.is_empty()).or((codes.is_empty() && driver == Driver::Nvcc).then_some("sm_75"))
-    {
-        codes.extend(
-            [arch.to_owned()]
-                .into_iter()
-                .chain(arch.strip_prefix("sm_").map(|version| format!("compute_{version}"))),
-        );
-    }
-    codes.extend(codes.is_empty().then(|| "gfx906".into()));
-    let mut seen = rustc_hash::FxHashSet::default();
-    codes.retain(|code| seen.insert(code.clone()));
-    codes
+}
+
+fn settings_text(keys: &KernelKeys) -> String {
+    let define = |(name, value): &(String, Option<String>)| {
+        let is_bare = name.chars().all(|char| char.is_ascii_alphanumeric() || char == '_');
+        let name = if is_bare { name.clone() } else { quoted(name) };
+        format!("defines.{name} = {}\n", value.as_deref().map_or("true".into(), quoted))
+    };
+    let line = |(key, value): &(&str, String)| match (*key, value.parse::<u8>()) {
+        ("opt-level", Ok(level)) => format!("{key} = {level}\n"),
+        _ => format!("{key} = {}\n", quoted(value)),
+    };
+    let lists = [list("include", &keys.include), list("flags", &keys.flags)];
+    keys.strings.iter().map(line).chain(lists).chain(keys.defines.iter().map(define)).collect()
 }
 
 fn kind(driver: Driver) -> &'static str {
@@ -194,14 +238,6 @@ fn toolchain_name(compilers: &[Compiler], position: usize) -> String {
         0 => kind(driver).into(),
         earlier => format!("{}-{}", kind(driver), earlier + 1),
     }
-}
-
-/// From `root` if it lies inside. CMake's paths often go up and down again.
-fn shown(root: &Path, path: &Path) -> String {
-    let inside = resolved(path)
-        .ok()
-        .and_then(|path| if path.ends_with("..") { path.real_path().ok() } else { Some(path) });
-    from_root(root, &inside.unwrap_or_else(|| PathBuf::from(path)))
 }
 
 /// JSON's strings are TOML's too.

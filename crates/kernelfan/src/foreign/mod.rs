@@ -1,23 +1,32 @@
 //! What other builds made or describe: ready-made device code, packages, and compilation databases.
 
+mod archs;
 mod database;
+mod kernel_keys;
 mod manifest_text;
+mod portable_paths;
+mod staleness;
+mod windows_command;
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernelfan_engine::Digest;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::database::{ListedCall, distinct_names};
-use crate::build::budgets::{breach, unchecked_budgets};
+use self::database::{Database, ListedCompile, distinct_names};
+use self::staleness::{Staleness, modified};
+use crate::build::budgets::{self, breach, fail_if_unlinked};
 use crate::error::AnyError;
-use crate::inspect;
-use crate::inspect::ready_made::{describe, modules};
+use crate::inspect::ready_made::{describe, has_module_of, is_relocatable, modules};
+use crate::inspect::{self, HostObject, KernelSymbols};
 use crate::model::{NameSelector, from_root, resolved};
 use crate::package::{INDEX, Index, container};
-use crate::plan::ready_made::{self, ReadyMade};
+use crate::plan::ready_made::{self, ReadyMade, ReadyMadePlan};
 use crate::report::{CompileResult, Folders};
 use crate::{Build, Error, Function, Language, Report, Result, Status, Target, Unit, Vendor};
 
@@ -29,14 +38,20 @@ struct Piece {
     code: Vec<u8>,
     file_size: u64,
     functions: Vec<Function>,
+    /// It awaits a device link.
+    is_unlinked: bool,
+    /// What its host object has, if it has no machine code yet and so no `functions`.
+    symbols: Option<Arc<KernelSymbols>>,
 }
 
 /// Collects the pieces of one call.
 struct Reader {
     root: PathBuf,
     pieces: Vec<Piece>,
-    /// The objects of a database that have no figures to trust.
+    /// The name of each compile of a database that has no figures to trust, and why.
     unbuilt: Vec<(String, String)>,
+    /// The same for those whose command or object cannot be read.
+    unreadable: Vec<(String, String)>,
     warnings: Vec<String>,
 }
 
@@ -65,103 +80,213 @@ impl Build {
     /// have been built. Each arch's code is a unit, which is selected and held to the manifest's budgets like any other.
     pub fn inspect(&self, files: &[PathBuf]) -> Result<Report> {
         let root = self.folders()?.root;
-        let mut reader =
-            Reader { root: root.clone(), pieces: Vec::new(), unbuilt: Vec::new(), warnings: Vec::new() };
+        let mut reader = Reader {
+            root: root.clone(),
+            pieces: Vec::new(),
+            unbuilt: Vec::new(),
+            unreadable: Vec::new(),
+            warnings: Vec::new(),
+        };
         let paths = files.iter().map(|file| resolved(file)).collect::<Result<Vec<_>>>()?;
         for ((path, shown), name) in paths.iter().zip(files).zip(distinct_names(&paths, "/")) {
-            let before = reader.pieces.len() + reader.unbuilt.len();
+            let before = reader.found();
             match path {
                 _ if is_package(path) => {
                     reader.package(path).map_err(|error| Error::of_file("read the package", shown, error))?
                 }
-                _ if has_extension(path, "json") => reader.database(&database::read(shown)?)?,
+                _ if has_extension(path, "json") => reader.database(database::read(shown)?),
                 _ => reader.file(path, &name, None).map_err(|error| Error::of_file("read", shown, error))?,
             }
-            if reader.pieces.len() + reader.unbuilt.len() == before {
+            if reader.found() == before {
                 return Err(Error::of_file("read", shown, "it holds no machine code or PTX for a GPU"));
             }
         }
 
-        let Reader { pieces, mut unbuilt, mut warnings, .. } = reader;
+        reader.apply_linked_code();
+        let Reader { pieces, mut unbuilt, mut unreadable, mut warnings, .. } = reader;
         let selection = self.selection()?;
         let identities: Vec<_> = pieces.iter().map(|piece| &piece.identity).collect();
-        let planned = if pieces.is_empty() {
-            Vec::new()
+        let ReadyMadePlan { units: planned, has_all_kernels, unused_budgets } = if pieces.is_empty() {
+            ReadyMadePlan::default()
         } else {
-            ready_made::units(&self.manifest, &selection, &root, &identities)?
+            ready_made::plan(&self.manifest, &selection, &root, &identities)?
         };
-        let is_partial = planned.iter().any(Option::is_none) || !unbuilt.is_empty();
-        let archs: std::collections::BTreeSet<_> =
-            identities.iter().map(|piece| piece.target.arch().to_owned()).collect();
+        let is_partial = planned.iter().any(Option::is_none) || !unbuilt.is_empty() || !unreadable.is_empty();
+        let archs: BTreeSet<_> = identities.iter().map(|piece| piece.target.arch().to_owned()).collect();
         let folders = Arc::new(Folders { root, out_dir: ".".into() });
-        let unit = |(planned, Piece { code, functions, file_size, .. }): (Option<_>, _)| {
+        let unit = |(planned, Piece { code, functions, file_size, is_unlinked, .. }): (Option<_>, _)| {
             let mut unit = Unit::new(planned?, folders.clone());
             let mut compiled = CompileResult::default();
             compiled.set_output(Digest::of(&code), vec![functions]);
             (compiled.size, compiled.versions) = (file_size, vec![inspect::versions(&code)]);
-            compiled.ready_made = Some(code);
+            (compiled.ready_made, compiled.is_unlinked) = (Some(code), is_unlinked);
             unit.compiled = Some(compiled.into());
             unit.problem = breach(&unit).map(Into::into);
             unit.status = if unit.problem.is_some() { Status::Failed } else { Status::Cached };
+            fail_if_unlinked(&mut unit, "link it, and also name the program or library that has it");
             Some(unit)
         };
         let units: Vec<_> = planned.into_iter().zip(pieces).filter_map(unit).collect();
         let selected = NameSelector::new(&selection.kernels)?;
         unbuilt.retain(|(name, _)| selected.selects(&[name]));
-        if units.is_empty() && unbuilt.is_empty() {
+        unreadable.retain(|(name, _)| selected.selects(&[name]));
+        if units.is_empty() && unbuilt.is_empty() && unreadable.is_empty() {
             return Err(Error::new(format!(
                 "there is no code for the targets asked, only for {}",
                 Vec::from_iter(archs).join(", ")
             )));
         }
-        warnings.extend(unchecked_budgets(&units));
-        let error = unbuilt.first().map(|(_, first)| match unbuilt.len() {
+        let unchecked = budgets::unchecked(&units, !is_partial && has_all_kernels);
+        warnings.extend(unchecked.warnings);
+        let has_database = paths.iter().any(|path| has_extension(path, "json"));
+        let unused = unused_budgets.iter().filter(|_| has_database && !is_partial).map(|budget| {
+            format!("{budget} checks nothing, since the database has no compile of its sources; correct its `source`")
+        });
+        let unbuilt = unbuilt.first().map(|(_, first)| match unbuilt.len() {
             1 => format!("{first}; build the project first, or select others with -k"),
             count => format!(
                 "{first}, and {} more are like it; build the project first, or select others with -k",
                 count - 1
             ),
         });
+        let unreadable =
+            unreadable.into_iter().map(|(_, message)| format!("{message}; select others with -k"));
+        let errors: Vec<_> = unreadable.chain(unbuilt).chain(unused).chain(unchecked.error).collect();
+        let error = (!errors.is_empty()).then(|| errors.join("\n"));
         Ok(Report { warnings, error, is_partial, ..Report::of_units(folders, units, Vec::new()) })
     }
 }
 
 impl Reader {
-    fn database(&mut self, calls: &[ListedCall]) -> Result<()> {
-        let objects: Vec<_> = calls.iter().map(ListedCall::output).collect();
-        for ((listed, object), name) in calls.iter().zip(&objects).zip(distinct_names(&objects, "/")) {
-            let (time, shown) = (
-                |path: &Path| path.metadata().and_then(|meta| meta.modified()).ok(),
-                from_root(&self.root, object),
-            );
-            let before = self.pieces.len();
-            match time(object) {
-                None => self.unbuilt.push((name, format!("{shown} is not built"))),
-                built if built < time(&listed.source()) => {
-                    self.unbuilt.push((name, format!("{shown} is older than its source")))
+    fn found(&self) -> usize {
+        self.pieces.len() + self.unbuilt.len() + self.unreadable.len()
+    }
+
+    fn database(&mut self, Database { mut compiles, unreadable, .. }: Database) {
+        self.unreadable.extend(unreadable);
+        for compile in compiles.extract_if(.., |compile| compile.has("-optix-ir")) {
+            let shown = from_root(&self.root, &compile.output);
+            self.warnings.push(format!("{shown} has no figures: OptiX compiles it when a program runs"));
+        }
+        let objects: Vec<_> = compiles.iter().map(|compile| compile.output.clone()).collect();
+        let mut staleness = Staleness::default();
+        for (compile, name) in compiles.iter().zip(distinct_names(&objects, "/")) {
+            let shown = from_root(&self.root, &compile.output);
+            let why = match modified(&compile.output).map(|built| staleness.changed_input(compile, built)) {
+                None => "is not built".into(),
+                Some(Some(input)) if input == compile.source => "is older than its source".into(),
+                Some(Some(input)) if input.exists() => {
+                    format!("is older than {}", from_root(&self.root, &input))
                 }
-                _ => {
-                    self.file(object, &name, Some(listed))
-                        .map_err(|error| Error::of_file("read", object, error))?;
-                    let is_unlinked = listed.call.settings().any(|option| option.name == "-fgpu-rdc");
-                    if self.pieces.len() == before && is_unlinked {
-                        self.warnings.push(format!(
-                            "{shown} has no figures: its machine code is made only in the device link"
-                        ));
+                Some(Some(input)) => {
+                    format!("was built from {}, which is gone", from_root(&self.root, &input))
+                }
+                Some(None) => {
+                    if let Err(error) = self.object(compile, &name) {
+                        self.unreadable.push((name, format!("cannot read {shown}: {error}")));
                     }
+                    continue;
                 }
-            }
+            };
+            self.unbuilt.push((name, format!("{shown} {why}")));
+        }
+    }
+
+    /// An arch whose machine code is made only in the device link gets a piece too, so that its budget is not lost.
+    fn object(&mut self, compile: &ListedCompile, name: &str) -> Result<(), AnyError> {
+        let before = self.pieces.len();
+        self.file(&compile.output, name, Some(compile))?;
+        let has_code =
+            self.pieces[before..].iter().any(|piece| piece.identity.target.arch.missing_figures().is_none());
+        if has_code {
+            return Ok(());
+        }
+        let (bytes, codes) = (fs::read(&compile.output)?, archs::codes(compile));
+        let has_bitcode = HostObject::parse(&bytes, None).is_ok_and(|object| object.has_bitcode);
+        if !has_bitcode && !compile.is_relocatable() {
+            return Ok(());
+        }
+        let symbols = Arc::new(KernelSymbols::of(&bytes));
+        let targets = codes.iter().filter_map(|code| Target::parse(&code.target()).ok());
+        let mut targets: Vec<_> =
+            targets.flatten().filter(|target| target.arch.missing_figures().is_none()).collect();
+        targets.dedup_by(|a, b| a.arch == b.arch);
+        if targets.is_empty() && self.pieces.len() == before {
+            return Err("its machine code is made only in the device link, for an arch that its command does not name".into());
+        }
+        for target in targets {
+            let identity = ReadyMade {
+                kernel: name.into(),
+                source: from_root(&self.root, &compile.source),
+                has_source: true,
+                file: from_root(&self.root, &compile.output),
+                language: if target.vendor() == Vendor::Nvidia { Language::Cuda } else { Language::Hip },
+                target,
+            };
+            let (code, functions, symbols) = (Vec::new(), Vec::new(), Some(symbols.clone()));
+            self.pieces.push(Piece {
+                identity,
+                code,
+                file_size: bytes.len() as u64,
+                functions,
+                is_unlinked: true,
+                symbols,
+            });
         }
         Ok(())
     }
 
-    fn file(&mut self, path: &Path, name: &str, listed: Option<&ListedCall>) -> Result<(), AnyError> {
+    /// Gives each unlinked piece the figures that its functions have in the linked code among the pieces,
+    /// unless that is older than it.
+    fn apply_linked_code(&mut self) {
+        let mut linked = FxHashMap::<_, Vec<_>>::default();
+        let (unlinked, others): (Vec<_>, Vec<_>) =
+            self.pieces.iter_mut().partition(|piece| piece.is_unlinked);
+        for piece in others.iter().filter(|piece| piece.identity.target.arch.missing_figures().is_none()) {
+            let functions = piece.functions.iter().map(|function| (function, &**piece));
+            linked.entry(piece.identity.target.arch.processor()).or_default().extend(functions);
+        }
+        let files = others.iter().filter(|piece| piece.identity.target.arch.missing_figures().is_none());
+        let files: BTreeSet<_> = files.map(|piece| &piece.identity.file).collect();
+        let read = |file: &String| fs::read(self.root.join(file)).unwrap_or_default();
+        let files = LazyCell::new(|| Vec::from_iter(files.into_iter().map(read)));
+        for piece in unlinked {
+            let Some(candidates) = linked.get(&piece.identity.target.arch.processor()) else { continue };
+            let own: FxHashSet<_> = piece.functions.iter().map(|function| &function.symbol).collect();
+            let is_own = |function: &Function| {
+                own.contains(&function.symbol)
+                    || piece.symbols.as_ref().is_some_and(|symbols| symbols.has(function))
+            };
+            let found: Vec<_> = candidates.iter().filter(|(function, _)| is_own(function)).collect();
+            // Without a match, the linked code is another object's, unless this one has no kernel that the link keeps.
+            let has_kernels =
+                !own.is_empty() || piece.symbols.as_ref().is_some_and(|symbols| symbols.registers_kernels);
+            let is_in_link = || {
+                let object = read(&piece.identity.file);
+                files.iter().any(|linked| has_module_of(linked, &object))
+            };
+            if found.is_empty() && has_kernels && !is_in_link() {
+                continue;
+            }
+            let time = |piece: &Piece| modified(&self.root.join(&piece.identity.file));
+            if found.first().is_some_and(|(_, linked)| time(linked) < time(piece)) {
+                continue;
+            }
+            if let Some((_, linked)) = found.first().filter(|_| piece.code.is_empty()) {
+                piece.code = linked.code.clone();
+            }
+            piece.functions = found.into_iter().map(|(function, _)| Function::clone(function)).collect();
+            piece.is_unlinked = false;
+        }
+    }
+
+    fn file(&mut self, path: &Path, name: &str, listed: Option<&ListedCompile>) -> Result<(), AnyError> {
         let meta = path.metadata()?;
         if !meta.is_file() || meta.len() > LARGEST_FILE {
             return Err("it is not a file of at most 4 GiB".into());
         }
         let (bytes, file) = (fs::read(path)?, from_root(&self.root, path));
-        let source = listed.map_or(file.clone(), |listed| from_root(&self.root, &listed.source()));
+        let source = listed.map_or(file.clone(), |listed| from_root(&self.root, &listed.source));
         let modules = modules(&bytes).map_err(|damage| format!("it {damage}"))?;
         let members: Vec<_> =
             modules.iter().filter_map(|module| module.member.as_ref().map(PathBuf::from)).collect();
@@ -171,9 +296,15 @@ impl Reader {
                 .next()
                 .unwrap_or_else(|| if is_alone { name.into() } else { format!("{name}#{}", position + 1) });
             for code in module.images.into_iter().filter(|image| !image.starts_with(b"BC\xc0\xde")) {
-                let (vendor, arch, functions) =
+                let (vendor, mut arch, functions) =
                     describe(&code).map_err(|damage| format!("its device code {damage}"))?;
+                // Only HIP puts SPIR-V into a container.
+                let is_hip_spirv = vendor == Vendor::Khronos && *code != *bytes;
+                if is_hip_spirv {
+                    arch = "amdgcnspirv".into();
+                }
                 let language = match vendor {
+                    _ if is_hip_spirv => Language::Hip,
                     Vendor::Nvidia => Language::Cuda,
                     Vendor::Amd => Language::Hip,
                     _ => Language::OpenCl,
@@ -182,12 +313,15 @@ impl Reader {
                 let identity = ReadyMade {
                     kernel: kernel.clone(),
                     source: source.clone(),
+                    has_source: listed.is_some(),
                     file: file.clone(),
                     language,
                     target,
                 };
                 self.pieces.push(Piece {
                     identity,
+                    is_unlinked: is_relocatable(&code),
+                    symbols: None,
                     code: code.into(),
                     file_size: bytes.len() as u64,
                     functions,
@@ -199,7 +333,7 @@ impl Reader {
 
     /// Its index names the kernels and targets, as the build did.
     fn package(&mut self, path: &Path) -> Result<(), AnyError> {
-        let mut files = rustc_hash::FxHashMap::default();
+        let mut files = FxHashMap::default();
         container::each_entry(path, |name, content| {
             let mut bytes = Vec::new();
             content.map(|content| content.take(LARGEST_FILE).read_to_end(&mut bytes)).transpose()?;
@@ -227,12 +361,15 @@ impl Reader {
                     let identity = ReadyMade {
                         kernel: unit.kernel.clone(),
                         source: unit.file.path.clone(),
+                        has_source: false,
                         file,
                         language,
                         target,
                     };
                     self.pieces.push(Piece {
                         identity,
+                        is_unlinked: is_relocatable(&code),
+                        symbols: None,
                         code: code.into(),
                         file_size: bytes.len() as u64,
                         functions,

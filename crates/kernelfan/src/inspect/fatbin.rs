@@ -17,7 +17,6 @@ pub(super) fn images(fatbin: &[u8]) -> Result<Vec<Cow<'_, [u8]>>, Damage> {
 }
 
 /// The fatbins that a linker has put one after another, with zeroes between them.
-#[cfg(feature = "analysis")]
 pub(super) fn split(mut section: &[u8]) -> Result<Vec<&[u8]>, Damage> {
     let mut all = Vec::new();
     while let Some(start) = section.iter().position(|byte| *byte != 0) {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::FxHashSet;
+
 use super::coff::CoffSections;
 use super::elf::Elf;
 use super::{Damage, Expected, Function, fatbin, offload_bundle};
@@ -11,6 +13,39 @@ const KIND: &str = "a host object";
 pub(crate) struct HostObject<'a> {
     /// `None` if there is no section for them, as clang writes none for a source without device code.
     images: Option<Vec<Cow<'a, [u8]>>>,
+    /// It has clang's bitcode, of which only a device link makes machine code.
+    pub(crate) has_bitcode: bool,
+}
+
+/// The names that a host object defines or registers with the runtime. They tell its kernels from the others in
+/// linked code, also where the object itself has no machine code yet.
+pub(crate) struct KernelSymbols {
+    names: FxHashSet<Vec<u8>>,
+    /// The object has a kernel, and not only functions for others to call.
+    pub(crate) registers_kernels: bool,
+}
+
+impl KernelSymbols {
+    pub(crate) fn of(object: &[u8]) -> Self {
+        let elf = Elf::parse(object, KIND).ok();
+        let symbols = elf.iter().flat_map(|elf| elf.symbols().unwrap_or_default());
+        let defined = symbols.filter(|symbol| symbol.section != 0).map(|symbol| symbol.name.as_bytes());
+        // A static kernel has a longer name on the device, which the host has only as a string.
+        let constants: Vec<_> = elf.as_ref().map_or(vec![object], |elf| {
+            let sections = elf.sections.iter().filter(|section| section.name.starts_with(b".rodata"));
+            sections.map(|section| section.data).collect()
+        });
+        let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_.$".contains(byte);
+        let strings = constants.into_iter().flat_map(|data| data.split(|byte| *byte == 0));
+        let strings = strings.filter_map(|text| text.rsplit(|byte| !is_in_name(byte)).next());
+        let names = defined.chain(strings).filter(|name| !name.is_empty()).map(Into::into).collect();
+        let calls = |function: &str| memchr::memmem::find(object, function.as_bytes()).is_some();
+        Self { names, registers_kernels: calls("__cudaRegisterFunction") || calls("__hipRegisterFunction") }
+    }
+
+    pub(crate) fn has(&self, function: &Function) -> bool {
+        self.names.contains(function.symbol.as_bytes())
+    }
 }
 
 impl<'a> HostObject<'a> {
@@ -18,7 +53,7 @@ impl<'a> HostObject<'a> {
     pub(crate) fn parse(bytes: &'a [u8], machine: Option<u16>) -> Result<Self, Damage> {
         if let Some(CoffSections { nvidia, amd }) = CoffSections::of(bytes) {
             let images = nvidia.map(fatbin::images).or_else(|| amd.map(offload_bundle::images));
-            return Ok(Self { images: images.transpose()? });
+            return Ok(Self { images: images.transpose()?, has_bitcode: false });
         }
         let elf = Elf::parse(bytes, KIND)
             .map_err(|damage| if bytes.is_empty() { Damage::Empty } else { damage })?;
@@ -33,15 +68,18 @@ impl<'a> HostObject<'a> {
             .or(elf.section("__nv_relfatbin"))
             .map(|section| fatbin::images(section.data));
         let amd = || elf.section(".hip_fatbin").map(|section| offload_bundle::images(section.data));
-        Ok(Self { images: nvidia.or_else(amd).transpose()? })
+        let has_bitcode = elf.sections.iter().any(|section| {
+            section.name.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || section.name == b".llvm.offloading"
+        });
+        Ok(Self { images: nvidia.or_else(amd).transpose()?, has_bitcode })
     }
 
     /// The entry points of the image that is what is `expected`.
     pub(crate) fn functions(&self, expected: Expected, log: &str) -> Result<Vec<Function>, Damage> {
-        if self.images.is_none() {
-            Ok(Vec::new())
-        } else {
-            self.find(expected, log).map(|(_, functions)| functions)
+        match self.images {
+            None if self.has_bitcode => Err(Damage::UnexpectedBitcode),
+            None => Ok(Vec::new()),
+            Some(_) => self.find(expected, log).map(|(_, functions)| functions),
         }
     }
 

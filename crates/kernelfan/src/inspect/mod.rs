@@ -21,7 +21,6 @@ mod nvidia_occupancy;
 mod offload_bundle;
 mod ptx;
 mod ptxas;
-#[cfg(feature = "analysis")]
 pub(crate) mod ready_made;
 mod spirv;
 mod ze_info;
@@ -33,7 +32,7 @@ pub(crate) use diagnostic::is_source_excerpt;
 pub use diagnostic::{Diagnostic, Severity};
 pub(crate) use elf::strong_symbols;
 pub(crate) use executable::device_image;
-pub(crate) use host_object::HostObject;
+pub(crate) use host_object::{HostObject, KernelSymbols};
 pub(crate) use launch::launch_warnings;
 pub(crate) use ptxas::without_figures;
 
@@ -41,7 +40,8 @@ use crate::{Argument, CodeVersions, Function};
 
 impl Function {
     fn named(symbol: &str) -> Self {
-        let name = demangle(symbol).unwrap_or_else(|| symbol.to_owned());
+        let own = without_module_id(symbol).unwrap_or(symbol);
+        let name = demangle(own).unwrap_or_else(|| own.to_owned());
         Self { name, symbol: symbol.to_owned(), ..Self::default() }
     }
 
@@ -105,6 +105,7 @@ pub(crate) enum Damage {
     Empty,
     WrongKind(&'static str),
     Unlinked,
+    UnexpectedBitcode,
     WrongArch { found: String, expected: String },
     Broken(&'static str),
     NoDeviceImage,
@@ -120,6 +121,7 @@ impl std::fmt::Display for Damage {
             Self::Empty => write!(out, "is empty"),
             Self::WrongKind(what) => write!(out, "is not {what}"),
             Self::Unlinked => write!(out, "is not linked"),
+            Self::UnexpectedBitcode => write!(out, "needs a device link; write -fgpu-rdc in `flags` itself"),
             Self::WrongArch { found, expected } => write!(out, "is for {found}, not {expected}"),
             Self::Broken(what) => write!(out, "is cut short or damaged in its {what}"),
             Self::NoDeviceImage => write!(out, "holds no code for an AMD GPU"),
@@ -162,6 +164,16 @@ pub(crate) fn functions(bytes: &[u8], expected: Expected, log: &str) -> Result<V
     // Each of several linked objects may describe the same template instance.
     functions.dedup_by(|a, b| a.symbol == b.symbol);
     Ok(functions)
+}
+
+/// In relocatable code, nvcc starts a static kernel's symbol with `__nv_static_`, a length, and an ID of that length.
+/// Clang ends it with `.intern.` and a hash.
+fn without_module_id(symbol: &str) -> Option<&str> {
+    if let Some((own, _)) = symbol.split_once(".intern.") {
+        return Some(own);
+    }
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_')
 }
 
 /// The version of the format of one arch's device code.
@@ -236,6 +248,8 @@ mod tests {
     #[test]
     fn only_mangled_names_are_demangled() {
         assert_eq!(Function::named("_ZN2nn4gemmILi16EEEvPf").name, "nn::gemm<16>(float*)");
+        assert_eq!(Function::named("__nv_static_23__4484da63_4_n_cu__Z1lPi__Z2stPi").name, "st(int*)");
+        assert_eq!(Function::named("_ZL2stPi.intern.2db248fe7d73de7d").name, "st(int*)");
         assert_eq!(Function::named("f").name, "f");
         assert_eq!(Function::named("_Z").name, "_Z");
     }

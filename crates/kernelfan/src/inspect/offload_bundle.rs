@@ -31,7 +31,6 @@ pub(super) fn images(bundle: &[u8]) -> Result<Vec<Cow<'_, [u8]>>, Damage> {
 }
 
 /// The bundles that a linker has put one after another. Each starts on a page, and the rest of the section follows it.
-#[cfg(feature = "analysis")]
 pub(super) fn split(section: &[u8]) -> Vec<&[u8]> {
     let rests = (0..section.len()).step_by(4096).map(|start| &section[start..]);
     rests.filter(|rest| rest.starts_with(MAGIC) || rest.starts_with(COMPRESSED_MAGIC)).collect()

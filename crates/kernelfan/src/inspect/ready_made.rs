@@ -1,4 +1,4 @@
-//! Finds the device code in a file that another build made, and tells which arch each piece is for.
+//! Finds the device code in a file of any kind, and tells which arch each piece is for.
 
 use std::borrow::Cow;
 
@@ -6,7 +6,7 @@ use object::read::archive::ArchiveFile;
 
 use super::coff::CoffSections;
 use super::elf::Elf;
-use super::{Damage, Expected, Function, fatbin, offload_bundle, word};
+use super::{Damage, Expected, Function, fatbin, offload_bundle, spirv, word};
 use crate::{Gpu, Vendor};
 
 const KIND: &str = "a code object, cubin, PTX, SPIR-V, fatbin, offload bundle, host object or library";
@@ -14,6 +14,7 @@ const KIND: &str = "a code object, cubin, PTX, SPIR-V, fatbin, offload bundle, h
 /// The code of one source, in one piece for each arch.
 pub(crate) struct Module<'a> {
     /// Its name in an archive.
+    #[cfg_attr(not(feature = "analysis"), expect(dead_code))]
     pub(crate) member: Option<String>,
     pub(crate) images: Vec<Cow<'a, [u8]>>,
 }
@@ -61,6 +62,65 @@ fn containers(bytes: &[u8]) -> Result<Vec<Vec<Cow<'_, [u8]>>>, Damage> {
     Ok(all)
 }
 
+/// Whether this piece of code awaits a device link, which adds the needs of the functions that its kernels call.
+pub(crate) fn is_relocatable(image: &[u8]) -> bool {
+    Elf::parse(image, KIND)
+        .is_ok_and(|elf| elf.machine == object::elf::EM_CUDA && elf.file_type == object::elf::ET_REL)
+}
+
+/// Whether `linked` has nvcc's ID of a source in `object`, which it keeps even if the link drops all of its kernels.
+#[cfg(feature = "analysis")]
+pub(crate) fn has_module_of(linked: &[u8], object: &[u8]) -> bool {
+    const REGISTER: &[u8] = b"__cudaRegisterLinkedBinary_";
+    let ids = memchr::memmem::find_iter(object, REGISTER)
+        .filter_map(|at| super::c_string(&object[at + REGISTER.len()..]));
+    ids.filter(|id| !id.is_empty()).any(|id| memchr::memmem::find(linked, id.as_bytes()).is_some())
+}
+
+/// One arch's machine code, as a GPU loads it.
+pub(crate) struct LinkedImage<'a> {
+    pub(crate) arch: String,
+    pub(crate) code: Cow<'a, [u8]>,
+    pub(crate) functions: Vec<Function>,
+}
+
+impl LinkedImage<'_> {
+    /// A linked cubin need not record that it is for a whole family, as `sm_100f` is.
+    pub(crate) fn is_for(&self, arch: &str) -> bool {
+        self.arch == arch || arch.strip_suffix('f') == Some(&self.arch)
+    }
+}
+
+/// The machine code in a library that needs no further link.
+pub(crate) fn linked_images(library: &[u8]) -> Result<Vec<LinkedImage<'_>>, Damage> {
+    let images = modules(library)?.into_iter().flat_map(|module| module.images);
+    let linked = images.filter(|code| code.starts_with(b"\x7fELF") && !is_relocatable(code));
+    linked
+        .map(|code| describe(&code).map(|(_, arch, functions)| LinkedImage { arch, code, functions }))
+        .collect()
+}
+
+/// The symbols of the kernels for `arch` in `file` whose callees may spill. An AMD code object has no count of that,
+/// and only a compile can give one.
+pub(crate) fn kernels_with_uncounted_spills(file: &[u8], arch: &str) -> Vec<String> {
+    let mut kernels = Vec::new();
+    for LinkedImage { arch: own, code, functions } in linked_images(file).unwrap_or_default() {
+        if own == arch && super::callees_may_spill(&code) {
+            let symbols = Elf::parse(&code, KIND).and_then(|elf| elf.symbols()).unwrap_or_default();
+            let sizes: rustc_hash::FxHashMap<_, _> =
+                symbols.iter().map(|symbol| (symbol.name, symbol.size)).collect();
+            // A function's `code_size` includes its callees'.
+            let has_calls = |function: &Function| {
+                function.code_size.map(u64::from) > sizes.get(&*function.symbol).copied()
+            };
+            let unknown =
+                functions.into_iter().filter(|function| function.scratch != Some(0) && has_calls(function));
+            kernels.extend(unknown.map(|function| function.symbol));
+        }
+    }
+    kernels
+}
+
 /// The vendor and arch that one piece of code is for, and its entry points.
 pub(crate) fn describe(image: &[u8]) -> Result<(Vendor, String, Vec<Function>), Damage> {
     // Each reader says which arch it found in place of the one that it was asked for.
@@ -75,7 +135,10 @@ pub(crate) fn describe(image: &[u8]) -> Result<(Vendor, String, Vec<Function>), 
     let unless_other_kind =
         |result: Result<_, _>| Some(result).filter(|result| !matches!(result, Err(Damage::WrongKind(_))));
     if !image.starts_with(b"\x7fELF") {
-        let spirv = || unless_other_kind(read(Vendor::Khronos, "spirv64", |_| Expected::Spirv));
+        let spirv = || {
+            let functions = spirv::functions_with_any_imports(image);
+            unless_other_kind(functions.map(|functions| (Vendor::Khronos, "spirv64".into(), functions)))
+        };
         let ptx = unless_other_kind(read(Vendor::Nvidia, "compute_90", |arch| Expected::Ptx(arch)));
         return ptx.or_else(spirv).unwrap_or(Err(Damage::WrongKind(KIND)));
     }

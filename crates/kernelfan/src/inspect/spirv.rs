@@ -26,16 +26,28 @@ const LINKAGE: u32 = 41;
 const IMPORT: u32 = 1;
 
 pub(super) fn functions(bytes: &[u8]) -> Result<Vec<Function>, Damage> {
-    if word(bytes, 0) != Some(MAGIC) {
-        return Err(Damage::WrongKind("a SPIR-V module"));
-    }
     let mut imports = Vec::new();
-    let functions = bytes.get(HEADER_BYTES..).and_then(|rest| entry_points(rest, &mut imports));
+    let functions = read(bytes, &mut imports);
     // The driver supplies the built-ins. Any other import would fail only when the module is loaded.
     match imports.into_iter().find(|name| !name.contains("__spirv_")) {
         Some(name) => Err(Damage::Undefined(Function::named(name).name)),
-        None => functions.ok_or(Damage::Broken("instructions")),
+        None => functions,
     }
+}
+
+/// For another build's module, whose runtime may supply more. HIP's has all of AMD's intrinsics.
+pub(super) fn functions_with_any_imports(bytes: &[u8]) -> Result<Vec<Function>, Damage> {
+    read(bytes, &mut Vec::new())
+}
+
+fn read<'a>(bytes: &'a [u8], imports: &mut Vec<&'a str>) -> Result<Vec<Function>, Damage> {
+    if word(bytes, 0) != Some(MAGIC) {
+        return Err(Damage::WrongKind("a SPIR-V module"));
+    }
+    bytes
+        .get(HEADER_BYTES..)
+        .and_then(|rest| entry_points(rest, imports))
+        .ok_or(Damage::Broken("instructions"))
 }
 
 pub(super) fn version(bytes: &[u8]) -> Option<String> {

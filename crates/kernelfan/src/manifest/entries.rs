@@ -1,6 +1,7 @@
 //! The manifest's tables: `[[kernel]]`, `[[override]]` and `[toolchains.NAME]`.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::settings::{Settings, check_macro_name};
 use super::value::Value;
@@ -106,7 +107,8 @@ impl Override {
                 return Err(functions
                     .key_error("`file-size` is a limit on a whole output, so it takes no `functions`"));
             }
-            budget.functions = Some(NameSelector::new(&non_empty(&functions, functions.all_located()?)?)?);
+            Arc::make_mut(budget).functions =
+                Some(NameSelector::new(&non_empty(&functions, functions.all_located()?)?)?);
         }
         Ok(entry)
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Kernel;
@@ -83,7 +84,7 @@ impl Kernel {
 
     /// Limits the bytes of each of its outputs.
     pub fn file_size_budget(mut self, bytes: u64) -> Self {
-        self.settings.budgets.push(Budget { file_size: Some(bytes), ..Budget::default() });
+        self.budget_table().file_size = Some(bytes);
         self
     }
 
@@ -221,8 +222,15 @@ impl Kernel {
 
     /// Fails it if a function's figure is above `limit`, or for [`Figure::Occupancy`] below it.
     pub fn budget(mut self, figure: Figure, limit: u32) -> Self {
-        self.settings.budgets.push(Budget { limits: vec![(figure, limit)], ..Budget::default() });
+        self.budget_table().limits.push((figure, limit));
         self
+    }
+
+    /// All limits go into one table, as in a manifest, since a table that limits no figure of any unit fails.
+    fn budget_table(&mut self) -> &mut Budget {
+        let budgets = &mut self.settings.budgets;
+        budgets.resize_with(1, Arc::default);
+        Arc::make_mut(&mut budgets[0])
     }
 
     /// Adds a table of `variants`: a kernel for each combination of these macros' values.
@@ -265,7 +273,8 @@ mod tests {
             optional = true
             skip = false
             budget = { min-occupancy = 4 }"#;
-        let read = Manifest::new(".").amend(toml).unwrap().kernels.remove(0);
+        let mut read = Manifest::new(".").amend(toml).unwrap().kernels.remove(0);
+        read.budget_table().place = None;
         let set = Kernel::new("k.cl")
             .variants([("B", vec![1, 2]), ("A", vec![3])])
             .define_flag("ON")

@@ -1,5 +1,6 @@
 //! The settings that may stand at the top, in a kernel or in an override, and how layers of them add up.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::flags::split_flags;
@@ -34,7 +35,8 @@ pub(crate) struct Settings {
     pub(crate) optional: Option<bool>,
     pub(crate) drop_failed: Option<bool>,
     pub(crate) skip: Option<bool>,
-    pub(crate) budgets: Vec<Budget>,
+    /// Units share them, so that a build can tell whether each was checked anywhere.
+    pub(crate) budgets: Vec<Arc<Budget>>,
 }
 
 impl Settings {
@@ -103,7 +105,7 @@ impl Settings {
             "drop-failed" => self.drop_failed = Some(value.boolean()?),
             "skip" => self.skip = Some(value.boolean()?),
             "budget" => {
-                let mut budget = Budget::default();
+                let mut budget = Budget { place: Some(value.place.clone()), ..Budget::default() };
                 for limit in value.entries()? {
                     let keys: Vec<_> =
                         Figure::with_parts().map(Figure::budget_key).chain([FILE_SIZE]).collect();
@@ -113,7 +115,7 @@ impl Settings {
                         None => return Err(limit.unknown_key("in `budget`", &[&keys])),
                     }
                 }
-                self.budgets.push(budget);
+                self.budgets.push(budget.into());
             }
             _ => return Ok(false),
         }

@@ -2,12 +2,20 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
+use rustc_hash::FxHashSet;
+
 use super::catalog::fold;
 use super::{Arch, Glob, ListedBy, Located, Target, Vendor};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
-pub(crate) struct NameSelector(Vec<Pattern>);
+pub(crate) struct NameSelector {
+    patterns: Vec<Pattern>,
+    /// The patterns without `!` or a glob, since a bundle may list thousands of names.
+    names: FxHashSet<String>,
+    /// The rest.
+    others: Vec<Pattern>,
+}
 
 #[derive(Clone, Debug)]
 struct Pattern {
@@ -18,6 +26,10 @@ struct Pattern {
 }
 
 impl Pattern {
+    fn is_name(&self) -> bool {
+        !self.is_negated && self.glob.is_none()
+    }
+
     fn matches(&self, names: &[&str]) -> bool {
         let literal = &self.text.value[usize::from(self.is_negated)..];
         names
@@ -35,12 +47,16 @@ impl NameSelector {
                 is_glob(rest).then(|| Glob::of_names(rest)).transpose().map_err(|error| text.error(error))?;
             Ok(Pattern { text: text.clone(), is_negated: negated.is_some(), glob })
         };
-        texts.iter().map(pattern).collect::<Result<_>>().map(Self)
+        let patterns = texts.iter().map(pattern).collect::<Result<Vec<_>>>()?;
+        let (names, others): (Vec<_>, _) = patterns.iter().cloned().partition(Pattern::is_name);
+        Ok(Self { names: names.into_iter().map(|name| name.text.value).collect(), others, patterns })
     }
 
     /// Whether a thing known by these `names` is selected. An empty list selects all.
     pub(crate) fn selects(&self, names: &[&str]) -> bool {
-        selects(self.0.iter().map(|pattern| (pattern.is_negated, pattern.matches(names))))
+        let listed =
+            (!self.names.is_empty()).then(|| (false, names.iter().any(|name| self.names.contains(*name))));
+        selects(self.others.iter().map(|pattern| (pattern.is_negated, pattern.matches(names))).chain(listed))
     }
 
     /// The first pattern that matches none of the things.
@@ -48,9 +64,25 @@ impl NameSelector {
         &self,
         things: impl Iterator<Item = [&'a str; 2]> + Clone,
     ) -> Option<&Located<String>> {
-        self.0
+        let found: FxHashSet<_> =
+            things.clone().flatten().filter(|name| self.names.contains(*name)).collect();
+        let matches = |pattern: &Pattern| match pattern.is_name() {
+            true => found.contains(&*pattern.text.value),
+            false => things.clone().any(|names| pattern.matches(&names)),
+        };
+        self.patterns.iter().find(|pattern| !matches(pattern)).map(|pattern| &pattern.text)
+    }
+
+    /// The same, among the patterns without `!`.
+    pub(crate) fn unmatched_plain<'a>(
+        &self,
+        things: impl Iterator<Item = [&'a str; 3]> + Clone,
+    ) -> Option<&Located<String>> {
+        let is_unmatched = |pattern: &&Pattern| !things.clone().any(|names| pattern.matches(&names));
+        self.patterns
             .iter()
-            .find(|pattern| !things.clone().any(|names| pattern.matches(&names)))
+            .filter(|pattern| !pattern.is_negated)
+            .find(is_unmatched)
             .map(|pattern| &pattern.text)
     }
 }

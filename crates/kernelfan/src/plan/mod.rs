@@ -215,6 +215,10 @@ impl Plan {
 
 /// The names of all of a manifest's kernels, which need neither targets nor settings.
 pub(crate) fn kernel_names(manifest: &Manifest, root: &Path) -> Result<Vec<String>> {
+    Ok(all_kernels(manifest, root)?.iter().map(|kernel| kernel.name.clone()).collect())
+}
+
+fn all_kernels(manifest: &Manifest, root: &Path) -> Result<Vec<Arc<PlannedKernel>>> {
     let generated = steps::declared(manifest, root, None)?;
     let (mut sources, mut kernels) = (Sources::new(root, vec![root.join("target")], generated), Vec::new());
     for (position, entry) in manifest.kernels.iter().enumerate() {
@@ -222,7 +226,7 @@ pub(crate) fn kernel_names(manifest: &Manifest, root: &Path) -> Result<Vec<Strin
         check_size(std::slice::from_ref(&entry), |_| 1)?;
         entry.expand(position, &mut kernels)?;
     }
-    Ok(kernels.iter().map(|kernel| kernel.name.clone()).collect())
+    Ok(kernels)
 }
 
 const UNREACHABLE: &str = "its language cannot reach this vendor";

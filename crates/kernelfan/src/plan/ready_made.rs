@@ -1,9 +1,11 @@
 //! Gives code that another build made its place among units: the selection, and the manifest's budgets.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use kernelfan_engine::path::RealPath;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::settings::{SettingsResolver, kernel_selector};
 use super::{Generated, PlannedKernel, PlannedUnit, Selection};
@@ -15,50 +17,105 @@ pub(crate) struct ReadyMade {
     pub(crate) kernel: String,
     /// Its source if that is known, and else its file.
     pub(crate) source: String,
+    pub(crate) has_source: bool,
     pub(crate) file: String,
     pub(crate) language: Language,
     pub(crate) target: Target,
 }
 
-/// For each piece, its unit if the call selects it.
-pub(crate) fn units(
+/// The manifest, applied to pieces of code.
+#[derive(Default)]
+pub(crate) struct ReadyMadePlan {
+    /// For each piece, its unit if the call selects it.
+    pub(crate) units: Vec<Option<PlannedUnit>>,
+    /// Whether the pieces have code of every `[[kernel]]`.
+    pub(crate) has_all_kernels: bool,
+    /// The budgets of the `[[kernel]]`s of CUDA and HIP that no piece is of, for messages.
+    pub(crate) unused_budgets: Vec<String>,
+}
+
+/// The manifest's own kernels, by what ties ready-made code to them.
+struct OwnKernels<'a> {
+    by_name: FxHashMap<&'a str, &'a PlannedKernel>,
+    by_source: FxHashMap<PathBuf, Vec<&'a PlannedKernel>>,
+}
+
+impl<'a> OwnKernels<'a> {
+    fn new(kernels: &'a [Arc<PlannedKernel>], root: &Path) -> Self {
+        let mut by_source = FxHashMap::<_, Vec<_>>::default();
+        for kernel in kernels {
+            if let Ok(source) = root.join(&kernel.sources[0]).real_path() {
+                by_source.entry(source).or_default().push(&**kernel);
+            }
+        }
+        Self { by_name: kernels.iter().map(|kernel| (&*kernel.name, &**kernel)).collect(), by_source }
+    }
+
+    /// Those with the piece's source. The name decides among them, and alone where the source is not known.
+    fn of(&self, piece: &ReadyMade, root: &Path) -> Vec<&'a PlannedKernel> {
+        let named = self.by_name.get(&*piece.kernel.replace('/', "-")).copied();
+        if !piece.has_source {
+            return named.into_iter().collect();
+        }
+        let source = root.join(&piece.source).real_path().unwrap_or_default();
+        let same = self.by_source.get(&source).cloned().unwrap_or_default();
+        named
+            .filter(|named| same.iter().any(|kernel| kernel.name == named.name))
+            .map_or(same, |named| vec![named])
+    }
+}
+
+pub(crate) fn plan(
     manifest: &Manifest,
     selection: &Selection,
     root: &Path,
     pieces: &[&ReadyMade],
-) -> Result<Vec<Option<PlannedUnit>>> {
-    let mut by_name = FxHashMap::default();
-    for piece in pieces {
-        by_name.entry(&piece.kernel).or_insert_with(|| {
-            Arc::new(PlannedKernel {
+) -> Result<ReadyMadePlan> {
+    let has_budget = |settings: &Settings| !settings.budgets.is_empty();
+    // The sources need not be there, unless a budget is found through them.
+    let own = match super::all_kernels(manifest, root) {
+        Err(error) if manifest.kernels.iter().any(|entry| has_budget(&entry.settings)) => return Err(error),
+        found => found.unwrap_or_default(),
+    };
+    let (index, mut by_name, mut used) =
+        (OwnKernels::new(&own, root), FxHashMap::default(), FxHashSet::default());
+    let mut targets_of = FxHashMap::<_, Vec<_>>::default();
+    for (position, piece) in pieces.iter().enumerate() {
+        targets_of.entry(&piece.kernel).or_default().push(&piece.target);
+        by_name.entry((&piece.kernel, &piece.source)).or_insert_with(|| {
+            let (namesakes, mut entry) = (index.of(piece, root), Kernel::default());
+            for position in BTreeSet::from_iter(namesakes.iter().map(|kernel| kernel.entry)) {
+                used.insert(position);
+                entry.settings.budgets.extend_from_slice(&manifest.kernels[position].settings.budgets);
+            }
+            let kernel = PlannedKernel {
                 name: piece.kernel.clone(),
                 stem: Path::new(&piece.source).file_stem().unwrap_or_default().to_string_lossy().into(),
                 sources: [piece.source.clone()].into(),
                 languages: [piece.language].into(),
                 variant: Arc::default(),
-                entry: 0,
-            })
+                entry: position,
+            };
+            (Arc::new(kernel), entry, namesakes)
         });
     }
-    let kernels: Vec<_> = by_name.values().cloned().collect();
+    let kernels: Vec<_> = by_name.values().map(|(kernel, ..)| kernel.clone()).collect();
     let only_budgets =
         |settings: &Settings| Settings { budgets: settings.budgets.clone(), ..Settings::default() };
-    let mut budgets = Manifest { settings: only_budgets(&manifest.settings), ..Manifest::default() };
-    // An override may be meant for one of the manifest's own kernels, but one that is meant for none is a mistake.
-    let own = super::kernel_names(manifest, root).unwrap_or_default();
-    for entry in manifest
-        .overrides
-        .iter()
-        .filter(|entry| !entry.settings.budgets.is_empty() && entry.variants.is_none())
-    {
-        let is_for_others = kernel_selector(&entry.kernels, &kernels).is_err() && !own.is_empty();
-        budgets.overrides.extend(
-            (!is_for_others).then(|| Override { settings: only_budgets(&entry.settings), ..entry.clone() }),
-        );
-    }
+    let overrides = manifest.overrides.iter().filter(|entry| has_budget(&entry.settings));
+    let overrides = overrides
+        .filter(|entry| entry.variants.is_none() || !own.is_empty())
+        .map(|entry| Override { settings: only_budgets(&entry.settings), ..entry.clone() });
+    let budgets = Manifest {
+        settings: only_budgets(&manifest.settings),
+        overrides: overrides.collect(),
+        ..Manifest::default()
+    };
     let (nothing, generated) = (Settings::default(), Generated::default());
     let named = pieces.iter().map(|piece| piece.target.clone()).collect();
-    let mut resolver = SettingsResolver::new(root, &budgets, &nothing, &generated, &kernels, named, &())?;
+    // An override may be meant for one of the manifest's own kernels, but one that is meant for none is a mistake.
+    let known = [&kernels[..], &own].concat();
+    let mut resolver = SettingsResolver::new(root, &budgets, &nothing, &generated, &known, named, &())?;
     let selected = kernel_selector(&selection.kernels, &kernels)?;
     let asked =
         selection.targets.iter().map(|name| Target::parse(&name.value)).collect::<Result<Vec<_>>>()?.concat();
@@ -72,18 +129,15 @@ pub(crate) fn units(
 
     let mut units = Vec::new();
     for piece in pieces {
-        let (kernel, target) = (&by_name[&piece.kernel], &piece.target);
-        let siblings: Vec<_> = match budgets.overrides.iter().any(|entry| !entry.lowest_arch.is_empty()) {
-            true => pieces
-                .iter()
-                .filter(|other| other.kernel == piece.kernel)
-                .map(|other| &other.target)
-                .collect(),
-            false => Vec::new(),
-        };
-        let (mut rules, verdicts) = (resolver.rules_for(kernel), resolver.verdicts_on(target));
-        rules.retain(|&rule| verdicts[rule] && resolver.suits_lowest_arch(rule, target, &siblings));
-        let settings = resolver.get(&Kernel::default(), kernel, target.vendor(), rules)?;
+        let ((kernel, entry, namesakes), target) = (&by_name[&(&piece.kernel, &piece.source)], &piece.target);
+        let names: Vec<_> = namesakes.iter().flat_map(|own| own.names()).chain(kernel.names()).collect();
+        let with_variant = if let [only] = namesakes[..] { only } else { &**kernel };
+        let (mut rules, verdicts) =
+            (resolver.rules_for_names(with_variant, &names), resolver.verdicts_on(target));
+        rules.retain(|&rule| {
+            verdicts[rule] && resolver.suits_lowest_arch(rule, target, &targets_of[&piece.kernel])
+        });
+        let settings = resolver.get(entry, kernel, target.vendor(), rules)?;
         let unit = PlannedUnit {
             kernel: kernel.clone(),
             target: target.clone().into(),
@@ -94,5 +148,14 @@ pub(crate) fn units(
         };
         units.push((selected.selects(&kernel.names()) && is_asked(target)).then_some(unit));
     }
-    Ok(units)
+    let is_in_database =
+        |kernel: &PlannedKernel| [Language::Cuda, Language::Hip].contains(&kernel.languages[0]);
+    let unused = own.iter().filter(|kernel| is_in_database(kernel) && !used.contains(&kernel.entry));
+    let unused = BTreeSet::from_iter(unused.map(|kernel| kernel.entry));
+    let unused = unused.into_iter().flat_map(|entry| &manifest.kernels[entry].settings.budgets);
+    Ok(ReadyMadePlan {
+        units,
+        has_all_kernels: used.len() == manifest.kernels.len(),
+        unused_budgets: unused.map(|budget| budget.title()).collect(),
+    })
 }

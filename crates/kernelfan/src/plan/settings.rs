@@ -30,7 +30,7 @@ pub(crate) struct UnitSettings {
     /// It is a variant that is left out if it does not compile or breaks its budget.
     pub(crate) may_be_dropped: bool,
     pub(crate) is_skipped: bool,
-    pub(crate) budgets: Vec<Budget>,
+    pub(crate) budgets: Vec<Arc<Budget>>,
 }
 
 struct Rule<'a> {
@@ -103,8 +103,13 @@ impl<'a> SettingsResolver<'a> {
 
     /// The overrides whose selectors, other than `targets` and `languages`, match.
     pub(super) fn rules_for(&self, kernel: &PlannedKernel) -> Vec<usize> {
+        self.rules_for_names(kernel, &kernel.names())
+    }
+
+    /// The same, for a kernel that goes by these `names`.
+    pub(super) fn rules_for_names(&self, kernel: &PlannedKernel, names: &[&str]) -> Vec<usize> {
         let matches = |Rule { entry, kernels, .. }: &Rule| {
-            kernels.selects(&kernel.names())
+            kernels.selects(names)
                 && entry.variants.as_ref().is_none_or(|selector| kernel.has_variant(&selector.value))
         };
         (0..self.rules.len()).filter(|&rule| matches(&self.rules[rule])).collect()

@@ -8,7 +8,15 @@ use kernelfan_engine::Digest;
 use crate::plan::PlannedBundle;
 use crate::report::Folders;
 use crate::toolchain::Linking;
-use crate::{Problem, Status};
+use crate::{Function, Problem, Status};
+
+/// What a library's device link made of the functions of one member, for one arch.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct LinkedMember {
+    pub(crate) file: Arc<str>,
+    pub(crate) arch: Arc<str>,
+    pub(crate) functions: Vec<Function>,
+}
 
 /// An offload bundle or a fatbin of one kernel, or a static or shared library of several.
 #[derive(Clone, Debug)]
@@ -19,6 +27,7 @@ pub struct Bundle {
     pub(crate) digest: Option<Digest>,
     pub(crate) archs: Vec<Arc<str>>,
     pub(crate) linking: Linking,
+    pub(crate) linked: Arc<[LinkedMember]>,
     pub(crate) problem: Option<Problem>,
     pub(crate) reason: Option<String>,
 }

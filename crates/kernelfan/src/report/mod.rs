@@ -14,6 +14,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 
 pub use self::bundle::Bundle;
+pub(crate) use self::bundle::LinkedMember;
 pub use self::json::{BundleRecord, JobRecord, ReportRecord, UnitRecord};
 pub(crate) use self::json::{SHARDED_SELECTION, read_versioned};
 pub use self::step::Step;

@@ -9,9 +9,11 @@ use kernelfan_engine::{Digest, Input, Inputs, JobOrigin, Key};
 use serde::{Deserialize, Serialize};
 
 use crate::compile::Compile;
+use crate::inspect::ready_made::linked_images;
 use crate::plan::PlannedUnit;
+use crate::toolchain::DeviceLinking;
 use crate::{
-    Cause, CodeVersions, Diagnostic, Error, ErrorKind, Function, Language, Problem, Result, Target,
+    Cause, CodeVersions, Diagnostic, Emit, Error, ErrorKind, Function, Language, Problem, Result, Target,
     Toolchain, VariantValue,
 };
 
@@ -59,7 +61,7 @@ pub enum Origin {
 }
 
 /// The result of a compile. Its units share it, and the out-dir's snapshot keeps it.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct CompileResult {
     pub(crate) problem: Option<Problem>,
     pub(crate) diagnostics: String,
@@ -89,6 +91,12 @@ pub(crate) struct CompileResult {
     /// The device code, if it was found in a file that another build made.
     #[serde(skip)]
     pub(crate) ready_made: Option<Vec<u8>>,
+    /// That code awaits a device link.
+    #[serde(skip)]
+    pub(crate) is_unlinked: bool,
+    /// The library whose linked code the figures are from.
+    #[serde(skip)]
+    pub(crate) linked_into: Option<PathBuf>,
 }
 
 impl CompileResult {
@@ -245,17 +253,63 @@ impl Unit {
     /// The bytes that a GPU loads. That is its output, or for OpenMP the code object inside the executable.
     pub fn device_code(&self) -> Result<Vec<u8>> {
         if let Some(code) = self.compiled.as_ref().and_then(|compiled| compiled.ready_made.clone()) {
-            return Ok(code);
+            let lack =
+                || Error::new(format!("`{}` has no machine code before its device link", self.kernel()));
+            return Some(code).filter(|code| !code.is_empty()).ok_or_else(lack);
         }
         let missing = || Error::new(format!("`{}` has no output that a GPU loads", self.kernel()));
         let (path, compile) = self.output().zip(self.compile.as_ref()).ok_or_else(missing)?;
         let bytes = std::fs::read(&path).map_err(|error| Error::io("read", &path, &error))?;
-        compile.device_code(bytes, &self.target().arch).map_err(|damage| match self.missing_figures() {
-            Some(why) => {
-                Error::new(format!("`{}` has no code for {} yet: {why}", self.kernel(), self.target().arch()))
+        let own = compile.device_code(bytes, &self.target().arch);
+        own.or_else(|damage| self.linked_code().ok_or(damage)).map_err(|damage| {
+            match self.missing_figures() {
+                Some(why) => Error::new(format!(
+                    "`{}` has no code for {} yet: {why}",
+                    self.kernel(),
+                    self.target().arch()
+                )),
+                None => Error::of_kind(ErrorKind::Format, format!("{} {damage}", path.display())),
             }
-            None => Error::of_kind(ErrorKind::Format, format!("{} {damage}", path.display())),
         })
+    }
+
+    /// The code in its library that has its functions.
+    fn linked_code(&self) -> Option<Vec<u8>> {
+        let library = std::fs::read(self.compiled.as_ref()?.linked_into.as_ref()?).ok()?;
+        let symbol = &self.functions().first()?.symbol;
+        let mut images = linked_images(&library).ok()?.into_iter();
+        let image = images.find(|image| {
+            image.is_for(self.target().arch()) && image.functions.iter().any(|own| own.symbol == *symbol)
+        });
+        Some(image?.code.into())
+    }
+
+    /// Whether a device link has yet to make its machine code, or to add the needs of the functions that it calls.
+    pub(crate) fn is_unlinked(&self) -> bool {
+        let options = &self.planned.settings.options;
+        let is_relocatable =
+            || options.emit == Emit::Object && options.device_linking().0 != DeviceLinking::None;
+        self.compiled.as_ref().is_some_and(|compiled| {
+            compiled.digest.is_some()
+                && compiled.linked_into.is_none()
+                && self.target().arch.missing_figures().is_none()
+                && (compiled.is_unlinked || is_relocatable())
+        })
+    }
+
+    /// Replaces its figures with those that its functions have in the linked code of `library`.
+    pub(crate) fn set_linked(&mut self, library: PathBuf, mut functions: Vec<Function>) {
+        let Some((compiled, position)) = self.compiled.as_deref().zip(self.arch_position()) else { return };
+        // Before CUDA 13 a cubin may not mark its spills, and then only the compile has counted them.
+        for function in functions.iter_mut().filter(|function| function.spills.is_none()) {
+            let own = self.functions().iter().find(|own| own.symbol == function.symbol);
+            function.spills = own.and_then(|own| own.spills);
+        }
+        let mut lists = vec![Vec::new(); position];
+        lists.push(functions);
+        let linked =
+            CompileResult { functions: lists.into(), linked_into: Some(library), ..compiled.clone() };
+        self.compiled = Some(linked.into());
     }
 
     /// The BLAKE3 digest of its output, in hexadecimal.
@@ -340,9 +394,15 @@ impl Unit {
 
     /// Why its functions have no figures although it compiled, as with PTX.
     pub fn missing_figures(&self) -> Option<&str> {
-        self.compiled.as_ref()?.digest?;
+        self.compiled.as_ref().filter(|compiled| compiled.linked_into.is_none())?.digest?;
         let arch = &self.target().arch;
-        self.compile.as_ref().map_or(arch.missing_figures(), |compile| compile.missing_figures(arch))
+        match &self.compile {
+            Some(compile) => compile.missing_figures(arch),
+            None if self.is_unlinked() && self.functions().is_empty() => {
+                Some("its machine code is made only in the device link")
+            }
+            None => arch.missing_figures(),
+        }
     }
 
     /// Whether it is part of a host object that was not written because of other archs alone.

@@ -165,6 +165,17 @@ impl CompilerCall {
     }
 }
 
+/// The options of any command line, also of one that is no [`CompilerCall`]. `words` lack the program.
+#[cfg(feature = "analysis")]
+pub(crate) fn options_of(
+    driver: Driver,
+    words: &[String],
+    folder: &Path,
+) -> Result<Vec<CallOption>, Declined> {
+    let mut reader = Reader { driver, folder, options: Vec::new(), arguments: Vec::new() };
+    reader.read(words, 0).map(|()| reader.options)
+}
+
 impl Reader<'_> {
     fn read(&mut self, words: &[String], depth: usize) -> Result<(), Declined> {
         for option in split_options(self.driver, words)? {
