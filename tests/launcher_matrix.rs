@@ -169,6 +169,18 @@ fn link_time_code_names_the_header_of_its_own_build_folder() {
 }
 
 #[test]
+fn two_objects_of_a_source_without_external_definitions_link_and_each_is_cached() {
+    let project = logged(&[("k.cu", "template <class V> __global__ void fill(V *p) { *p = 1; }\n")]);
+    project.shell(
+        "$KERNELFAN nvcc -dc k.cu -o a.o; $KERNELFAN nvcc -dc k.cu -o b.o; $KERNELFAN nvcc -dc k.cu -o a.o",
+    );
+    let [a, b] =
+        ["a.o", "b.o"].map(|object| project.shell(&format!("nm {object} | grep -o '__fatbinwrap.*'")));
+    assert_ne!(a, b);
+    assert_eq!(project.run(&["cache", "stats", "--format=json"]).json()["launcher"]["hits"], 1);
+}
+
+#[test]
 fn an_object_that_is_a_link_is_replaced() {
     let project = project();
     project.write("other.o", "of another build");

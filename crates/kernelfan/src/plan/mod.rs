@@ -24,7 +24,7 @@ use kernels::{EntryFiles, check_distinct};
 pub(crate) use settings::UnitSettings;
 use settings::{SettingsResolver, kernel_selector};
 pub(crate) use sources::Sources;
-pub(crate) use steps::{PlannedStep, words as command_words};
+pub(crate) use steps::PlannedStep;
 use targets::{TargetList, TargetLists};
 
 use kernelfan_engine::path::RealPath;
