@@ -23,14 +23,20 @@ pub(crate) fn run_line(project: &Project, line: &str) -> Run {
     project.program("sh").args(["-c", line]).output().unwrap().into()
 }
 
-/// Runs a line that has the launcher in it, and counts the jobs of these names.
+/// Runs a line that has the launcher in it, and counts the jobs of these roles.
 #[track_caller]
-pub(crate) fn jobs_of<const N: usize>(project: &Project, line: &str, names: [&str; N]) -> [usize; N] {
+pub(crate) fn jobs_of<const N: usize>(project: &Project, line: &str, roles: [&str; N]) -> [u64; N] {
+    let stats = || project.run(&["cache", "stats", "--format", "json"]).json()["launcher"].take();
     let _ = fs::remove_file(project.beside("log"));
+    let before = stats();
     run_line(project, line).exits(0);
-    let log = project.notes("log").concat();
-    assert!(!log.contains("the plain compiler runs"), "{}", why_plain(project));
-    names.map(|name| log.matches(&format!("job `{name}` starts")).count())
+    let after = stats();
+    assert_eq!(before["plain"], after["plain"], "{}", why_plain(project));
+    roles.map(|role| {
+        serde_json::from_value::<kernelfan::Role>(role.into()).unwrap();
+        let count = |stats: &serde_json::Value| stats["jobs"][role].as_u64().unwrap_or(0);
+        count(&after) - count(&before)
+    })
 }
 
 fn why_plain(project: &Project) -> String {
@@ -192,7 +198,8 @@ fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
     let call = |archs: &str| {
         format!("mkdir -p a; cd a; $KERNELFAN nvcc -arch=compute_80 -code={archs} -c $OLDPWD/k.cu -o k.o")
     };
-    let counts = |line: &str| jobs_of(&project, line, ["preprocess", "cicc", "ptxas", "host compile"]);
+    let counts =
+        |line: &str| jobs_of(&project, line, ["preprocess", "device-compile", "assemble", "host-compile"]);
     assert_eq!(counts(&call("sm_80")), [2, 1, 1, 1]);
     assert_eq!(counts(&call("sm_80").replace(" a;", " b;")), [0; 4]);
     assert_eq!(counts(&call("sm_80,sm_86")), [2, 0, 1, 1]);

@@ -25,7 +25,7 @@ fn including(directives: &str) -> Project {
 fn assert_follows(project: &Project, call: &str, change: &str) {
     let launched = format!("$KERNELFAN {call} k.cu -o out");
     jobs_of(project, &launched, []);
-    assert_eq!(jobs_of(project, &launched, ["list steps"]), [0], "{call} was not cached");
+    assert_eq!(jobs_of(project, &launched, ["list-steps"]), [0], "{call} was not cached");
     let before = fs::read(project.path("out")).unwrap();
     jobs_of(project, &format!("{change}; {launched} && mv out launched && {call} k.cu -o out"), []);
     let [ours, plain] = ["launched", "out"].map(|name| fs::read(project.path(name)).unwrap());
@@ -106,6 +106,6 @@ fn what_cannot_be_tracked_is_compiled_every_time_and_an_error_heals() {
         let (project, line) = (including("#include \"v.h\""), format!("$KERNELFAN {compiler} k.cu -o out"));
         assert_ne!(run_line(&project, &line).code, 0);
         project.write("v.h", "#define VALUE __TIME__[0]\n");
-        assert_eq!([(); 2].map(|()| jobs_of(&project, &line, ["list steps"])), [[1]; 2]);
+        assert_eq!([(); 2].map(|()| jobs_of(&project, &line, ["list-steps"])), [[1]; 2]);
     }
 }

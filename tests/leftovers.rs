@@ -35,7 +35,7 @@ fn the_debug_log_shows_jobs_keys_and_their_inputs() {
     project.set_variable("KERNELFAN_LOG", "1");
     project
         .built()
-        .says("job `front end` starts here")
+        .says("job `front-end` starts here")
         .says("is the compile of [\"k.cl\"]")
         .says("\n    v.h: af1349b9")
         .says("\n    <clang>/");

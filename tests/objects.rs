@@ -13,37 +13,38 @@ extern "C" __global__ void twice(float *v) { v[1] *= 2; }
 extern "C" void launch(float *v) { twice<<<1, 32>>>(v); hidden<<<1, 1>>>(v); }
 "#;
 
-/// `file` as a host object, with the debug log on.
+/// `file` as a host object.
 pub(crate) fn object(file: &str, source: &str, targets: &str, more: &str) -> Project {
     let manifest = format!(
         "targets = {:?}\n[[kernel]]\nsource = '{file}'\nemit = 'object'\n{more}",
         Vec::from_iter(targets.split(' '))
     );
-    let mut project = Project::new(&[("targets.toml", &manifest), (file, source)]);
-    project.set_variable("KERNELFAN_LOG", project.beside("log"));
-    project
+    Project::new(&[("targets.toml", &manifest), (file, source)])
 }
 
-/// A build, and how many jobs of each of these names it ran.
+/// A build, and how many jobs of each of these roles it ran.
 pub(crate) fn build_counting<const N: usize>(
     project: &Project,
     arguments: &[&str],
-    names: [&str; N],
+    roles: [&str; N],
 ) -> (Run, [usize; N]) {
-    let _ = std::fs::remove_file(project.beside("log"));
     let run = project.build(arguments);
-    let log = project.notes("log").concat();
-    (run, names.map(|name| log.matches(&format!("job `{name}` starts")).count()))
+    let counts = roles.map(|role| run.jobs(role));
+    (run, counts)
 }
 
 #[test]
 fn a_new_arch_costs_only_its_own_device_code_and_a_subset_none() {
     for (file, [old, new, subset], jobs) in [
-        ("k.cu", ["8.0+PTX,sm_90a", "8.0+PTX,sm_90a,sm_120", "sm_80"], ["cicc", "ptxas", "compile"]),
+        (
+            "k.cu",
+            ["8.0+PTX,sm_90a", "8.0+PTX,sm_90a,sm_120", "sm_80"],
+            ["device-compile", "assemble", "compile"],
+        ),
         (
             "k.hip",
             ["gfx900,gfx90a:xnack+", "gfx900,gfx90a:xnack+,gfx1030", "gfx900"],
-            ["device compile", "device link", "compile"],
+            ["device-compile", "link", "compile"],
         ),
     ] {
         let project = object(file, LAUNCHER, subset, "");
@@ -74,7 +75,7 @@ fn template_instances_and_every_kind_of_flag_give_the_plain_commands_bytes() {
             "sm_80 sm_90",
             &format!("flags = '{flags}'\ndefines = {{ N = '(1, 2)' }}"),
         );
-        let (run, counts) = build_counting(&project, &[], ["cicc", "compile"]);
+        let (run, counts) = build_counting(&project, &[], ["device-compile", "compile"]);
         assert_eq!(counts, [2, 0], "{flags}");
         let run = run.exits(0);
         assert_eq!(run.units()[1]["functions"][0]["registers"].is_number(), flags != "-dlto", "{flags}");
@@ -86,7 +87,7 @@ fn template_instances_and_every_kind_of_flag_give_the_plain_commands_bytes() {
 fn a_cubin_and_its_ptx_share_one_run_of_cicc() {
     let project = object("k.cu", LAUNCHER, "8.0+PTX", "");
     project.edit("targets.toml", "emit = 'object'", "");
-    let (run, counts) = build_counting(&project, &[], ["cicc", "ptxas"]);
+    let (run, counts) = build_counting(&project, &[], ["device-compile", "assemble"]);
     assert_eq!(counts, [1, 1]);
     run.exits(0).assert_commands_reproduce(&project);
 }
@@ -103,7 +104,7 @@ fn with_its_own_arch_list_a_source_that_reads_the_list_compiles_only_the_new_arc
             &format!("own-arch-list = {is_on}\ndefines = {{ OWN = {} }}", u8::from(is_on)),
         );
         project.built();
-        let (run, counts) = build_counting(&project, &["-t", "sm_80,sm_86,sm_90"], ["cicc"]);
+        let (run, counts) = build_counting(&project, &["-t", "sm_80,sm_86,sm_90"], ["device-compile"]);
         run.exits(0);
         assert_eq!(counts, [expected]);
     }
@@ -112,8 +113,8 @@ fn with_its_own_arch_list_a_source_that_reads_the_list_compiles_only_the_new_arc
 #[test]
 fn an_arch_that_fails_is_named_and_the_others_keep_their_results() {
     for (file, good, bad, test, job) in [
-        ("k.cu", "sm_80", "sm_90", "__CUDA_ARCH__ == 900", "cicc"),
-        ("k.hip", "gfx900", "gfx906", "__gfx906__", "device compile"),
+        ("k.cu", "sm_80", "sm_90", "__CUDA_ARCH__ == 900", "device-compile"),
+        ("k.hip", "gfx900", "gfx906", "__gfx906__", "device-compile"),
     ] {
         let project = object(
             file,

@@ -1,6 +1,6 @@
 //! A tiny project made from strings, and what a run of `kernelfan` in it gave.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -267,6 +267,13 @@ impl Run {
 
     pub(crate) fn units(&self) -> &[Value] {
         self.report["units"].as_array().unwrap_or_else(|| panic!("no report:\n{}", self.text))
+    }
+
+    /// How many jobs of this role the build ran. The units of one compile all list its jobs.
+    pub(crate) fn jobs(&self, role: &str) -> usize {
+        let role = serde_json::from_value::<kernelfan::Role>(role.into()).unwrap().to_string();
+        let jobs = self.units().iter().flat_map(|unit| unit["jobs"].as_array().unwrap());
+        jobs.filter(|job| job["role"] == role).map(Value::to_string).collect::<BTreeSet<_>>().len()
     }
 
     /// One text field of every unit.

@@ -1,4 +1,4 @@
-//! The vendors' own headers raise no doubt, so a source that includes them is compiled once.
+//! The vendors' own headers are cacheable, so a source that includes them is compiled once.
 
 use crate::vendors::{ROUTES, on_route, storing};
 

@@ -31,7 +31,7 @@ template __global__ void k<double>(double *);
 "#;
 const SMALL: &str =
     "// One line.\n#include \"shared.h\"\n__global__ void small(float *v) { *v = sinf(v[VALUE]); }\n";
-const HIP_JOBS: [&str; 4] = ["precompile", "front end", "back end", "compile"];
+const HIP_JOBS: [&str; 4] = ["precompile", "front-end", "back-end", "compile"];
 
 #[test]
 fn hip_sources_share_a_precompiled_header_and_a_comment_stops_after_the_front_end() {
@@ -102,7 +102,7 @@ fn a_cuda_comment_compiles_nothing_unless_line_numbers_reach_the_output_or_a_mes
         );
         project.built();
         project.write("k.h", "// A comment.\n".repeat(12) + &project.read("k.h"));
-        let (run, counts) = build_counting(&project, &[], ["cicc", "ptxas"]);
+        let (run, counts) = build_counting(&project, &[], ["device-compile", "assemble"]);
         assert_eq!(counts, expected, "{body} {settings}");
         assert_eq!(run.text.contains("k.h(13): warning"), body.contains("unused"));
         run.exits(0).assert_commands_reproduce(&project);
@@ -116,7 +116,7 @@ fn share_ptx_runs_cicc_once_for_equal_text_whatever_else_is_built() {
         "targets = ['sm_100', 'sm_103', 'sm_103a', 'sm_120']\nshare-ptx = true\n[[kernel]]\nsource = 'k.cu'",
         &[("k.cu", source)],
     );
-    let (run, counts) = build_counting(&project, &[], ["preprocess", "cicc", "ptxas"]);
+    let (run, counts) = build_counting(&project, &[], ["preprocess", "device-compile", "assemble"]);
     // Besides each target's own text, that of sm_90 is compared.
     assert_eq!(counts, [5, 3, 4]);
     for run in [run.exits(0), project.built().compiles(0)] {

@@ -3,7 +3,6 @@
 //! The release itself wrote everything in `project/` but the sources and the manifest. `calls.txt` and
 //! `json-keys.txt` are lists of what it took and printed. None of these is ever edited or made again.
 
-mod api;
 mod interface;
 mod stored;
 

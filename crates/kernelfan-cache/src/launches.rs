@@ -30,24 +30,26 @@ impl Cache {
         self.folder.join("seats")
     }
 
-    /// Adds one to the count of the calls that ended in the way that `name` says.
-    pub fn count_launch(&self, name: &str) -> io::Result<()> {
+    /// Adds one to the counter of each name.
+    pub fn count(&self, names: impl IntoIterator<Item = String>) -> io::Result<()> {
         let open = || {
             File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join(COUNTS))
         };
         let mut file = open().or_else(|_| fs::create_dir_all(&self.folder).and_then(|()| open()))?;
         lock_soon(&file)?;
         let mut counts = parse(&io::read_to_string(&file).unwrap_or_default());
-        let count = counts.entry(name.into()).or_default();
-        *count = count.saturating_add(1);
+        for name in names {
+            let count = counts.entry(name).or_default();
+            *count = count.saturating_add(1);
+        }
         let text: String = counts.iter().map(|(name, count)| format!("{count} {name}\n")).collect();
         file.rewind()?;
         file.write_all(text.as_bytes())?;
         file.set_len(text.len() as u64)
     }
 
-    /// What [`Cache::count_launch`] has counted.
-    pub fn launch_counts(&self) -> BTreeMap<String, u64> {
+    /// What [`Cache::count`] has counted.
+    pub fn counts(&self) -> BTreeMap<String, u64> {
         parse(&fs::read_to_string(self.folder.join(COUNTS)).unwrap_or_default())
     }
 }
@@ -64,10 +66,10 @@ mod tests {
     #[test]
     fn no_count_is_lost_when_many_count_at_once() {
         let dir = tempfile::tempdir().unwrap();
-        let count = |name| (0..50).for_each(|_| Cache::new(dir.path()).count_launch(name).unwrap());
+        let count = |name: &str| (0..50).for_each(|_| Cache::new(dir.path()).count([name.into()]).unwrap());
         std::thread::scope(|scope| {
             ["hit", "a b", "hit", "hit"].map(|name| scope.spawn(move || count(name))).len()
         });
-        assert_eq!(Cache::new(dir.path()).launch_counts(), [("a b".into(), 50), ("hit".into(), 150)].into());
+        assert_eq!(Cache::new(dir.path()).counts(), [("a b".into(), 50), ("hit".into(), 150)].into());
     }
 }

@@ -3,7 +3,7 @@
 use kernelfan::{Bundle, Report, SkippedKernel};
 
 use crate::findings::{self, has_several_kernels};
-use crate::terminal::{BAD, BOLD, DOUBTFUL, abridged};
+use crate::terminal::{BAD, BOLD, WARNING, abridged};
 
 /// Each warning and error once, and the summary.
 pub(crate) fn full(report: &Report) -> String {
@@ -13,11 +13,8 @@ pub(crate) fn full(report: &Report) -> String {
 
 /// The lines about the build as a whole: missing bundles, its own warnings and error, and the summary.
 pub(crate) fn ending(report: &Report) -> String {
-    let warnings: String = report
-        .warnings()
-        .iter()
-        .map(|warning| format!("{DOUBTFUL}warning{DOUBTFUL:#}: {warning}\n"))
-        .collect();
+    let warnings: String =
+        report.warnings().iter().map(|warning| format!("{WARNING}warning{WARNING:#}: {warning}\n")).collect();
     // If a unit failed because of the build's error, its own message has already told it.
     let is_untold = |error: &&str| {
         !report.units().iter().any(|unit| unit.problem().is_some_and(|problem| problem.message == *error))

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::args::{BuildArgs, GlobalOptions};
 use crate::exit::ExitStatus;
 use crate::table::{Format, Table};
-use crate::terminal::{self, BAD, BOLD, DOUBTFUL, GOOD, say};
+use crate::terminal::{self, BAD, BOLD, GOOD, WARNING, say};
 use crate::{findings, generations, runner, samples};
 
 pub(crate) fn run(options: &GlobalOptions) -> Result<ExitStatus> {
@@ -95,7 +95,7 @@ fn print_route(name: &str, unit: &Unit) {
     let (word, style) = match unit.toolchain() {
         _ if unit.status().is_success() => ("works", GOOD),
         Some(_) => ("broken", BAD),
-        None => ("missing", DOUBTFUL),
+        None => ("missing", WARNING),
     };
     let chosen = unit.toolchain().map(|tool| format!("{} {}, because {}", tool.name, tool.version, tool.why));
     let mut lines = chosen.into_iter().collect::<Vec<_>>();

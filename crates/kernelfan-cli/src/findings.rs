@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use kernelfan::{Cause, Diagnostic, Severity, Unit};
 
-use crate::terminal::{BAD, DIM, DOUBTFUL, abridged, shell_line};
+use crate::terminal::{BAD, DIM, WARNING, abridged, shell_line};
 
 /// How many lines of a crashed compiler's output are shown. The rest is a stack trace.
 const CRASH_LINES: usize = 6;
@@ -91,7 +91,7 @@ impl Finding<'_> {
     }
 
     pub(crate) fn styled(&self) -> String {
-        let (word, style) = if self.is_error { ("error", BAD) } else { ("warning", DOUBTFUL) };
+        let (word, style) = if self.is_error { ("error", BAD) } else { ("warning", WARNING) };
         self.text().replacen(&format!("{word}:"), &format!("{style}{word}{style:#}:"), 1)
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use kernelfan::{FunctionListing, SourceLine, Unit};
 
 use crate::figures::in_words;
-use crate::terminal::{BOLD, DIM, DOUBTFUL};
+use crate::terminal::{BOLD, DIM, WARNING};
 
 const BAR_WIDTH: u32 = 12;
 const MOST_HOLDERS: usize = 6;
@@ -26,7 +26,7 @@ fn instructions(listing: &FunctionListing) -> String {
             let _ = writeln!(text, "{DIM}; {}{DIM:#}", quoted(source));
         }
         let bar = "#".repeat((instruction.live * BAR_WIDTH).div_ceil(listing.peak_live.max(1)) as usize);
-        let style = if instruction.live == listing.peak_live { DOUBTFUL } else { anstyle::Style::new() };
+        let style = if instruction.live == listing.peak_live { WARNING } else { anstyle::Style::new() };
         let (width, mark) = (BAR_WIDTH as usize, if position == listing.peak { "  <- peak" } else { "" });
         let _ =
             writeln!(text, "{style}{:4} {bar:width$}  {}{mark}{style:#}", instruction.live, instruction.text);
@@ -41,7 +41,7 @@ fn summary(unit: &Unit, listing: &FunctionListing) -> String {
     let _ = match &listing.peak_source {
         Some(source) => writeln!(
             text,
-            "The peak is {} live registers, at\n{DOUBTFUL}      {}{DOUBTFUL:#}",
+            "The peak is {} live registers, at\n{WARNING}      {}{WARNING:#}",
             listing.peak_live,
             quoted(source)
         ),

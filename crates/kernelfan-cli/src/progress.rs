@@ -222,7 +222,7 @@ impl Progress {
 }
 
 pub(crate) fn seconds(unit: &Unit) -> f64 {
-    unit.jobs().iter().map(|(_, length)| *length).sum::<Duration>().as_secs_f64()
+    unit.jobs().iter().map(|job| job.seconds).sum()
 }
 
 fn bar(length: usize) -> ProgressBar {

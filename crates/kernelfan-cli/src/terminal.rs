@@ -14,7 +14,7 @@ pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
-pub(crate) const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub(crate) const WARNING: Style = AnsiColor::Yellow.on_default();
 
 /// Like `println!`, but through [`print`].
 macro_rules! say {
@@ -99,8 +99,8 @@ pub(crate) fn verdict(unit: &Unit) -> (&'static str, Style) {
         (Status::Built | Status::Cached, _) => ("succeeded", GOOD),
         _ if unit.is_dropped() => ("dropped", DIM),
         (Status::Skipped, _) => ("skipped", DIM),
-        (_, Some(Cause::Unsupported)) => ("unsupported", DOUBTFUL),
-        (_, Some(Cause::MissingToolchain)) => ("no toolchain", DOUBTFUL),
+        (_, Some(Cause::Unsupported)) => ("unsupported", WARNING),
+        (_, Some(Cause::MissingToolchain)) => ("no toolchain", WARNING),
         (_, Some(Cause::Crash)) => ("crashed", BAD),
         (_, Some(Cause::Signal)) => ("killed", BAD),
         (_, Some(Cause::Timeout)) => ("timed out", BAD),

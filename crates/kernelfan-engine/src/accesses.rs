@@ -5,7 +5,6 @@
     expect(dead_code, reason = "this system cannot trace")
 )]
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
@@ -13,37 +12,15 @@ use rustc_hash::FxHashMap;
 use crate::headers::Dependencies;
 use crate::os::{FileTime, Stamp};
 use crate::path::{self, RealPath};
-use crate::{Files, PathState};
+use crate::{Files, PathState, TraceGap, Uncacheable};
 
 /// What is below these describes the machine and the moment, and is never the same twice.
 const PSEUDO_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
-/// Why a trace does not show all that a job read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Gap {
-    NotPermitted,
-    Server,
-    Container,
-    Privileged,
-    Opaque,
-}
-
-impl fmt::Display for Gap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NotPermitted => "it runs a program that may read any file, and that cannot be traced here",
-            Self::Server => "it connects to a server",
-            Self::Container => "it runs a program in a container",
-            Self::Privileged => "it runs a program with another user's rights",
-            Self::Opaque => "it runs a program whose reads cannot be traced",
-        })
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct Accesses {
     paths: FxHashMap<PathBuf, Access>,
-    pub(crate) gap: Option<Gap>,
+    pub(crate) gap: Option<TraceGap>,
 }
 
 struct Access {
@@ -54,7 +31,7 @@ struct Access {
 
 impl Accesses {
     pub(crate) fn untraced() -> Self {
-        Self { gap: Some(Gap::NotPermitted), ..Self::default() }
+        Self { gap: Some(TraceGap::NotPermitted), ..Self::default() }
     }
 
     pub(crate) fn has(&self, path: &Path) -> bool {
@@ -90,13 +67,13 @@ impl Accesses {
     /// What the result of a job that began at `start` depends on.
     pub(crate) fn dependencies(&self, files: &Files, start: FileTime) -> Dependencies {
         let mut found = Dependencies::default();
-        found.doubt = self.gap.map(|gap| gap.to_string());
+        found.uncacheable = self.gap.map(Uncacheable::Untraced);
         for (path, access) in &self.paths {
             if !access.is_opened && files.root().starts_with(path) {
                 continue;
             }
             let Some(name) = path.strip_prefix(files.root()).unwrap_or(path).to_str() else {
-                found.doubt = Some(format!("{} cannot be examined", path.display()));
+                found.uncacheable = Some(Uncacheable::Unexaminable(path.display().to_string()));
                 continue;
             };
             let seen = files.look_again(&if name.is_empty() { ".".into() } else { path::join("", name) });
@@ -108,7 +85,7 @@ impl Accesses {
                 seen.stamp.is_some() == access.stamp.is_some()
             };
             if !is_steady || files.changed_since(start, [&*seen].into_iter()).is_some() {
-                found.doubt = Some(format!("{} changed while it ran", seen.path));
+                found.uncacheable = Some(Uncacheable::ChangedDuringRun(seen.path.to_string()));
             }
             found.paths.entry(seen.path.clone()).or_insert((seen, false)).1 |= is_read;
         }

@@ -12,8 +12,9 @@ use crate::local_cache::LocalCache;
 use crate::os::FileTime;
 use crate::probe::Probes;
 use crate::shared_cache::SharedCache;
+use crate::task::SharedOutcome;
 use crate::workers::Workers;
-use crate::{Executor, Files, KnownFacts, Machine, Outcome, Roots, Store};
+use crate::{Executor, Files, KnownFacts, Machine, Roots, Store};
 
 /// How long a build that has ended waits for its remote jobs to be cancelled.
 const CANCELLING: Duration = Duration::from_millis(500);
@@ -43,7 +44,7 @@ pub struct Engine {
     pub(crate) shared: Option<Arc<SharedCache>>,
     pub(crate) workers: Option<Workers>,
     remote_fault: Arc<OnceLock<String>>,
-    in_flight: Mutex<FxHashMap<Digest, Weak<OnceCell<Outcome>>>>,
+    in_flight: Mutex<FxHashMap<Digest, Weak<OnceCell<SharedOutcome>>>>,
 }
 
 impl Engine {
@@ -131,7 +132,7 @@ impl Engine {
     }
 
     /// The one place for the result under `key`, for as long as anyone waits for it.
-    pub(crate) fn cell(&self, key: Digest) -> Arc<OnceCell<Outcome>> {
+    pub(crate) fn cell(&self, key: Digest) -> Arc<OnceCell<SharedOutcome>> {
         let mut in_flight = self.in_flight.lock().unwrap();
         in_flight.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
             if in_flight.len() == in_flight.capacity() {

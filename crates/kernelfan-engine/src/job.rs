@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use kernelfan_cache::{Digest, Key};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Headers, Inputs, Roots};
+use crate::{Headers, Inputs, Role, Roots, Uncacheable};
 
 /// In an argument, stands for the job's private folder. No real argument can hold a NUL.
 pub const SCRATCH: &str = "\0";
@@ -13,8 +14,8 @@ pub const SCRATCH: &str = "\0";
 /// Commands that run one after another in the project's folder, until one fails.
 #[derive(Clone)]
 pub struct Job {
-    /// What it does, for the debug log.
-    pub name: &'static str,
+    /// What it does.
+    pub role: Role,
     /// The folders of its toolchains.
     pub roots: Roots,
     /// Each is a program, by its absolute path, and its arguments.
@@ -41,7 +42,7 @@ pub struct Job {
     /// The project's path stays in the log, and the scratch folder is [`SCRATCH`] there.
     pub keeps_paths: bool,
     /// Why it may read files that cannot be known, so that its result must not be stored.
-    pub doubt: Option<String>,
+    pub uncacheable: Option<Uncacheable>,
     /// Where it may run.
     pub placement: Placement,
     /// Its programs work from any folder, and read nothing that the job does not list. So they can be sent to a worker.
@@ -64,14 +65,14 @@ pub enum Placement {
 impl Job {
     /// A job with no files to read or write.
     pub fn new(
-        name: &'static str,
+        role: Role,
         commands: Vec<Vec<String>>,
         tools: Inputs,
         classify: fn(Exit, &str) -> Ending,
     ) -> Self {
         let (given, outputs) = (Vec::new(), Vec::new());
         Self {
-            name,
+            role,
             roots: Roots::default(),
             commands,
             tools,
@@ -84,7 +85,7 @@ impl Job {
             embeds_root: false,
             keeps_paths: false,
             environment: Vec::new(),
-            doubt: None,
+            uncacheable: None,
             placement: Placement::Here,
             is_relocatable: false,
             classify,
@@ -158,7 +159,7 @@ pub enum Ending {
     /// It wrote its outputs.
     Succeeded,
     /// It found an error in the source, and would find it again.
-    Rejected,
+    CompileError,
     /// It failed for a reason that its inputs may not explain.
     Failed,
     /// The tool crashed.
@@ -214,7 +215,9 @@ pub struct Outcome {
     /// What it read besides its tools.
     pub inputs: Vec<Inputs>,
     /// Why equal inputs might not give this result again.
-    pub doubt: Option<String>,
+    pub uncacheable: Option<Uncacheable>,
+    /// What [`Outcome::with_metadata`] has encoded.
+    pub metadata: Vec<u8>,
     /// Where it came from.
     pub origin: JobOrigin,
     /// A task that rechecks found another result stored for the same inputs.
@@ -229,15 +232,27 @@ impl Outcome {
             log: String::new(),
             outputs: Vec::new(),
             inputs: Vec::new(),
-            doubt: None,
+            uncacheable: None,
+            metadata: Vec::new(),
             origin: JobOrigin::Run,
             is_disputed: false,
         }
     }
 
+    /// This outcome with a value that is stored with it.
+    #[must_use]
+    pub fn with_metadata(self, value: &impl Serialize) -> Self {
+        Self { metadata: crate::record::encode(value), ..self }
+    }
+
+    /// The value of [`Outcome::with_metadata`], or the default if it has none.
+    pub fn metadata<T: DeserializeOwned + Default>(&self) -> T {
+        rmp_serde::from_slice(&self.metadata).unwrap_or_default()
+    }
+
     /// Whether it may be stored and used again while its inputs hold.
     pub fn is_reusable(&self) -> bool {
-        self.doubt.is_none() && matches!(self.ending, Ending::Succeeded | Ending::Rejected)
+        self.uncacheable.is_none() && matches!(self.ending, Ending::Succeeded | Ending::CompileError)
     }
 
     /// Whether it has its outputs.
@@ -247,7 +262,7 @@ impl Outcome {
 
     /// Whether this run shows that `earlier` is not what the same inputs give. A crash or a timeout shows nothing.
     pub(crate) fn contradicts(&self, earlier: &Self) -> bool {
-        matches!(self.ending, Ending::Succeeded | Ending::Rejected)
+        matches!(self.ending, Ending::Succeeded | Ending::CompileError)
             && (self.ending != earlier.ending
                 || !self.outputs.iter().map(Blob::digest).eq(earlier.outputs.iter().map(Blob::digest)))
     }
@@ -260,12 +275,12 @@ impl Outcome {
         self
     }
 
-    /// This outcome, resting also on all that `earlier` rests on, and with its log first.
+    /// This outcome, depending also on all that `earlier` depends on, and with its log first.
     #[must_use]
     pub fn after(mut self, earlier: &Self) -> Self {
         self.log.insert_str(0, &earlier.log);
         self.inputs.splice(0..0, earlier.inputs.iter().cloned());
-        self.doubt = earlier.doubt.clone().or(self.doubt);
+        self.uncacheable = earlier.uncacheable.clone().or(self.uncacheable);
         self.origin = self.origin.max(earlier.origin);
         self
     }

@@ -19,6 +19,7 @@ pub mod path;
 mod portable;
 mod probe;
 mod record;
+mod role;
 mod schedule;
 mod seats;
 mod shared_cache;
@@ -28,6 +29,7 @@ mod task;
 #[cfg(test)]
 mod testing;
 mod transcript;
+mod uncacheable;
 mod workers;
 
 pub use engine::{Engine, Remote};
@@ -44,8 +46,10 @@ pub use os::Stamp;
 pub use path::{FilePath, Roots};
 pub use probe::Probe;
 pub use record::KEY_VERSION;
+pub use role::Role;
 pub use schedule::Need;
 pub use shared_cache::Store;
 pub use snapshot::{Entry, KnownFacts, Snapshot};
-pub use task::{Task, Usage};
+pub use task::{JobSpan, Task, Usage};
 pub use transcript::LEFT_OUT;
+pub use uncacheable::{TraceGap, Uncacheable};

@@ -24,9 +24,11 @@ pub(crate) enum Record {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct StoredResult {
-    is_rejected: bool,
+    is_compile_error: bool,
     log: String,
     pub(crate) outputs: Vec<Digest>,
+    #[serde(default, with = "serde_bytes")]
+    metadata: Vec<u8>,
 }
 
 /// A set of inputs without their states: each path, and whether its content matters.
@@ -35,7 +37,8 @@ type PathList = Vec<(FilePath, bool)>;
 impl Record {
     pub(crate) fn of(outcome: &Outcome) -> Self {
         let outputs = outcome.outputs.iter().map(Blob::digest).collect();
-        Self::Result(StoredResult { is_rejected: !outcome.succeeded(), log: outcome.log.clone(), outputs })
+        let (log, metadata) = (outcome.log.clone(), outcome.metadata.clone());
+        Self::Result(StoredResult { is_compile_error: !outcome.succeeded(), log, outputs, metadata })
     }
 
     /// The list of `earlier`, with `path_lists` first. Two builds may lose each other's candidate here, which costs a compile.
@@ -60,8 +63,8 @@ impl Record {
 
 impl StoredResult {
     pub(crate) fn outcome(self, outputs: Vec<Blob>, inputs: Vec<Inputs>, origin: JobOrigin) -> Outcome {
-        let ending = if self.is_rejected { Ending::Rejected } else { Ending::Succeeded };
-        Outcome { log: self.log, outputs, inputs, origin, ..Outcome::bare(ending) }
+        let ending = if self.is_compile_error { Ending::CompileError } else { Ending::Succeeded };
+        Outcome { log: self.log, metadata: self.metadata, outputs, inputs, origin, ..Outcome::bare(ending) }
     }
 }
 

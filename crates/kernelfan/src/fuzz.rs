@@ -52,7 +52,7 @@ fn outputs(source: (&str, &str), targets: &[&str], settings: &str) -> Vec<Vec<u8
 }
 
 fn accepts(bytes: &[u8], expected: Expected) -> bool {
-    inspect::functions(bytes, expected, PTXAS_LOG).is_ok()
+    inspect::functions(bytes, expected, inspect::Spills { ptxas_log: PTXAS_LOG, of_callees: None }).is_ok()
 }
 
 #[test]
@@ -81,7 +81,8 @@ fn fuzz_host_object() {
     mutations(samples.into(), SYMBOL_WORDS, |sample, bytes| {
         let expected =
             [Expected::Cubin("sm_80"), Expected::CodeObject { machine: None, target_id: "gfx900" }];
-        HostObject::parse(bytes, None).is_ok_and(|object| object.functions(expected[sample], "").is_ok())
+        HostObject::parse(bytes, None)
+            .is_ok_and(|object| object.functions(expected[sample], inspect::Spills::default()).is_ok())
     });
 }
 
@@ -166,7 +167,7 @@ fn fuzz_messages() {
     mutations(logs.collect(), WORDS, |_, bytes| {
         let log = String::from_utf8_lossy(bytes);
         inspect::without_figures(&log);
-        crate::toolchain::classify::compile(Exit::Code(1), &log);
+        crate::graph::classify::compile(Exit::Code(1), &log);
         !Diagnostic::parse(&log).is_empty()
     });
 }

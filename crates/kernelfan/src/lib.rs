@@ -25,6 +25,8 @@ mod inspect;
 
 mod manifest;
 
+mod graph;
+
 mod toolchain;
 
 mod plan;
@@ -66,6 +68,7 @@ pub use disassembly::{Block, FunctionListing, Holder, Instruction, InstructionMi
 pub use embed::embed;
 pub use error::{Error, ErrorKind, Place, Result};
 pub use inspect::{Diagnostic, Severity};
+pub use kernelfan_engine::Role;
 #[cfg(feature = "launcher")]
 pub use launcher::{Launched, launch};
 pub use manifest::{CodeObjectVersion, Generate, Kernel, Manifest, OptLevel};

@@ -100,8 +100,11 @@ fn title(unit: &Unit) -> String {
 fn timeline(page: &mut String, report: &Report) -> Result {
     let mut seen = HashSet::new();
     let numbered = report.units().iter().enumerate();
+    let span = |job: &kernelfan::JobRecord| {
+        (Duration::from_secs_f64(job.start), Duration::from_secs_f64(job.seconds))
+    };
     let jobs =
-        numbered.flat_map(|(position, unit)| unit.jobs().iter().map(move |job| (*job, position, unit)));
+        numbered.flat_map(|(position, unit)| unit.jobs().iter().map(move |job| (span(job), position, unit)));
     let mut jobs: Vec<_> = jobs.filter(|(job, ..)| seen.insert(*job)).collect();
     jobs.sort_by_key(|(job, ..)| *job);
     let mut lanes: Vec<(Duration, String)> = Vec::new();

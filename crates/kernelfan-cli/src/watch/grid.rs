@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use kernelfan::{Cause, Status, Unit};
 
-use crate::terminal::{BAD, DIM, DOUBTFUL, GOOD};
+use crate::terminal::{BAD, DIM, GOOD, WARNING};
 
 const KEYS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 const NARROWEST_NAME: usize = 10;
@@ -81,12 +81,12 @@ fn cell(unit: &Unit, phase: UnitPhase) -> (char, Style) {
         (UnitPhase::Waiting, _) => ('·', DIM),
         (UnitPhase::Running, _) => ('•', AnsiColor::Cyan.on_default().bold()),
         (_, Status::Skipped) => ('-', DIM),
-        (_, Status::Unsupported) => ('?', DOUBTFUL),
+        (_, Status::Unsupported) => ('?', WARNING),
         (_, Status::Failed) if unit.problem().is_some_and(|problem| problem.cause == Cause::Budget) => {
             ('$', BAD)
         }
         (_, Status::Failed) => ('✗', BAD),
-        _ if !unit.diagnostics().trim().is_empty() => ('!', DOUBTFUL),
+        _ if !unit.diagnostics().trim().is_empty() => ('!', WARNING),
         (_, Status::Built) => ('✓', GOOD.bold()),
         _ => ('✓', GOOD),
     }

@@ -7,7 +7,7 @@ use kernelfan::{Event, Unit};
 use serde_json::{Value, json};
 
 use super::{FunctionChange, Notice, View};
-use crate::terminal::{self, DOUBTFUL, say};
+use crate::terminal::{self, WARNING, say};
 use crate::{conclusion, findings, workflow_commands};
 
 pub(super) struct Lines {
@@ -61,7 +61,7 @@ impl Lines {
                 terminal::print(&conclusion::ending(report));
             }
             Notice::Error(error) => say!("{}", terminal::describe(error)),
-            Notice::Note(note) => say!("{DOUBTFUL}warning{DOUBTFUL:#}: {note}"),
+            Notice::Note(note) => say!("{WARNING}warning{WARNING:#}: {note}"),
             Notice::Output(line) => say!("{line}"),
         }
     }

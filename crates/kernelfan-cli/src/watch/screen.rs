@@ -11,7 +11,7 @@ use kernelfan::{Event, Unit};
 use super::grid::{self, UnitPhase};
 use super::{Control, Notice, View};
 use crate::exit::ExitStatus;
-use crate::terminal::{self, BOLD, DIM, DOUBTFUL};
+use crate::terminal::{self, BOLD, DIM, WARNING};
 use crate::{conclusion, findings};
 
 /// `ENTER` switches to the alternate screen, hides the cursor and stops lines from wrapping. `LEAVE` undoes that.
@@ -144,7 +144,7 @@ impl View for ScreenHandle {
                 content.error = Some(terminal::describe(error));
                 content.ending = Some("No build could begin.\n".into());
             }
-            Notice::Note(note) => content.note = Some(format!("{DOUBTFUL}warning{DOUBTFUL:#}: {note}")),
+            Notice::Note(note) => content.note = Some(format!("{WARNING}warning{WARNING:#}: {note}")),
             Notice::Output(line) => {
                 content.output.drain(..content.output.len().saturating_sub(OUTPUT_LINES - 1));
                 content.output.push_back(plain(line));
@@ -209,5 +209,5 @@ fn folded(line: &str, width: usize) -> Vec<String> {
 }
 
 fn styled(change: &super::FunctionChange) -> String {
-    format!("{}{change}", if change.is_worse() { DOUBTFUL } else { anstyle::Style::new() })
+    format!("{}{change}", if change.is_worse() { WARNING } else { anstyle::Style::new() })
 }

@@ -160,11 +160,11 @@ impl Files {
         observations.extend(self.replaced.lock().unwrap().iter().cloned());
         observations.iter().any(|seen| {
             let now = self.stat(&seen.path);
-            let is_doubtful = |content: &Content| !content.is_reliable || now.stamp != seen.stamp;
+            let is_unreliable = |content: &Content| !content.is_reliable || now.stamp != seen.stamp;
             let is_edited = |content: Content| self.digest(&now) != Some(content.digest);
             now.presence != seen.presence
                 || seen.presence != PathState::Folder && now.stamp != seen.stamp
-                || seen.content.get().copied().flatten().filter(is_doubtful).is_some_and(is_edited)
+                || seen.content.get().copied().flatten().filter(is_unreliable).is_some_and(is_edited)
         })
     }
 
@@ -209,9 +209,9 @@ impl Files {
     pub(crate) fn look_again(&self, path: &str) -> Arc<Observation> {
         let now = self.stat(path);
         let holds = |seen: &&Arc<Observation>| {
-            let is_doubtful = matches!(seen.content.get(), Some(Some(Content { is_reliable: false, .. })));
+            let is_unreliable = matches!(seen.content.get(), Some(Some(Content { is_reliable: false, .. })));
             (seen.stamp, seen.presence) == (now.stamp, now.presence)
-                && (!is_doubtful || now.stamp.is_some_and(|stamp| stamp.reliable_from().is_far_ahead()))
+                && (!is_unreliable || now.stamp.is_some_and(|stamp| stamp.reliable_from().is_far_ahead()))
         };
         if let Some(seen) = self.seen.read().unwrap().get(path).filter(holds) {
             return seen.clone();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kernelfan_cache::Digest;
 use rustc_hash::FxHashMap;
 
+use crate::Uncacheable;
 use crate::files::{Files, Observation};
 use crate::input::{EPOCH, Input, Inputs, PathState, Sameness};
 use crate::path::{FilePath, Roots};
@@ -19,7 +20,7 @@ pub(crate) struct Dependencies {
     /// The paths that the compiler skips if it has read the same file before, and how it tells that.
     pub(super) read_once: (Vec<FilePath>, Sameness),
     /// Why these paths may not be all.
-    pub(crate) doubt: Option<String>,
+    pub(crate) uncacheable: Option<Uncacheable>,
 }
 
 impl Dependencies {
@@ -30,7 +31,7 @@ impl Dependencies {
     /// Adds a file that a tool says it read.
     pub(crate) fn add_read(&mut self, seen: Arc<Observation>) {
         if seen.presence != PathState::Exists {
-            self.doubt = Some(format!("{} was read, but is not there", seen.path));
+            self.uncacheable = Some(Uncacheable::Vanished(seen.path.to_string()));
         }
         self.paths.insert(seen.path.clone(), (seen, true));
     }

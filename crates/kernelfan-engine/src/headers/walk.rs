@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::directives::{Directives, Name, Operand};
 use super::macros::{Macros, Site};
 use super::{Dependencies, Headers, Scans, pasting};
+use crate::Uncacheable;
 use crate::files::{Files, Observation};
 use crate::input::{Inputs, PathState, Sameness};
 use crate::os::{FileIdentity, Stamp};
@@ -87,7 +88,7 @@ impl<'a> Walk<'a> {
         };
         for seen in read.into_iter().flatten().filter(|seen| !is_foreseen(identity(seen))) {
             // If the scan missed this file, it may also have missed a place where one was looked for in vain.
-            walk.found.doubt = Some(format!("the compiler read {}, which no scan foresaw", seen.path));
+            walk.found.uncacheable = Some(Uncacheable::UnexpectedRead(seen.path.to_string()));
             walk.found.add_read(seen);
         }
         walk.finish()
@@ -109,17 +110,17 @@ impl<'a> Walk<'a> {
                 folders.iter().for_each(|folder| self.search_derived(folder, name, true));
             }
             for Site { folder, is_test, is_exhaustive, .. } in macros.unknown_sites() {
-                let doubt = match read {
-                    _ if is_test => "a macro computes the name in a __has_include",
+                let why = match read {
+                    _ if is_test => Uncacheable::ComputedHasInclude,
                     Some(read) if guessed.len() * read.len() <= MOST_GUESSES => {
                         if guessed.insert((folder.clone(), is_exhaustive)) {
                             self.search_as_if_included(&folder, read, is_exhaustive);
                         }
                         continue;
                     }
-                    _ => "a macro computes the name of an #include",
+                    _ => Uncacheable::ComputedInclude,
                 };
-                self.found.doubt = Some(doubt.into());
+                self.found.uncacheable = Some(why);
             }
         }
     }
@@ -131,7 +132,7 @@ impl<'a> Walk<'a> {
             folders.push(folder);
             match self.scans.of(self.files, &seen) {
                 Some(scan) => self.scanned.push((join(parent(&seen.path), "").into(), scan)),
-                None => self.found.doubt = Some(format!("{} cannot be read", seen.path)),
+                None => self.found.uncacheable = Some(Uncacheable::Unreadable(seen.path.to_string())),
             }
         }
         self.found.add_read(seen);
@@ -170,7 +171,7 @@ impl<'a> Walk<'a> {
 
     fn look_for_precompiled(&mut self, path: &str) {
         if self.look_at(path) != PathState::Absent {
-            self.found.doubt = Some(format!("GCC may read the precompiled header {path}"));
+            self.found.uncacheable = Some(Uncacheable::PrecompiledHeader(path.to_string()));
         }
     }
 
@@ -224,7 +225,7 @@ impl<'a> Walk<'a> {
         let seen = missing.unwrap_or_else(|| self.files.look_again(path));
         let presence = seen.presence;
         if presence == PathState::Unreadable {
-            self.found.doubt = Some(format!("{path} cannot be examined"));
+            self.found.uncacheable = Some(Uncacheable::Unexaminable(path.to_string()));
         }
         if presence == PathState::Exists
             && self.read.as_ref().is_none_or(|read| read.contains(&identity(&seen)))
@@ -268,11 +269,11 @@ impl<'a> Walk<'a> {
             self.found.reads_epoch |= scan.reads_clock;
             let clock = (scan.reads_clock && !is_clock_fixed).then_some("__DATE__ or __TIME__");
             if let Some(construct) = scan.untracked.or(clock) {
-                self.found.doubt = Some(format!("the source uses {construct}"));
+                self.found.uncacheable = Some(Uncacheable::Construct(construct.into()));
             }
         }
         if let Some(word) = pasting::possible_word(self.scanned.iter().map(|(_, scan)| &scan.pieces)) {
-            self.found.doubt = Some(format!("macros may paste {word} together"));
+            self.found.uncacheable = Some(Uncacheable::PastedName(word.into()));
         }
         let imports = self.scanned.iter().any(|(_, scan)| scan.imports);
         let is_once =

@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
-use super::Task;
 use super::conclusion::{self, Attempt};
+use super::{JobSpan, Task};
 use crate::accesses::Accesses;
 use crate::headers::{Dependencies, Walk};
 use crate::input::TRACED;
@@ -74,8 +74,9 @@ impl Task {
     ) -> Result<Attempt, Refusal> {
         let started = self.begin(job, "remotely", not_before).await;
         let found = self.scan(job).await;
-        if let Some(why) = found.doubt.clone().or((job.placement != Placement::Anywhere)
-            .then(|| "what it reads cannot be listed beforehand".into()))
+        if let Some(why) =
+            found.uncacheable.as_ref().map(ToString::to_string).or((job.placement != Placement::Anywhere)
+                .then(|| "what it reads cannot be listed beforehand".into()))
         {
             return Err(Refusal::Job(why));
         }
@@ -88,10 +89,10 @@ impl Task {
                 .filter(|input| *input.path != *TRACED)
                 .collect(),
         );
-        debug_log!("remote: execute `{}` with {} inputs", job.name, listed.len());
+        debug_log!("remote: execute `{}` with {} inputs", job.role, listed.len());
         let output = workers.executor.execute(self.call(job, &self.environment(job), &listed)).await;
         let output =
-            output.inspect_err(|refusal| debug_log!("remote: `{}` was refused: {refusal:?}", job.name))?;
+            output.inspect_err(|refusal| debug_log!("remote: `{}` was refused: {refusal:?}", job.role))?;
         let accesses = job.tools.needs_tracing().then(Accesses::untraced);
         let Attempt { outcome, retry_from } = self.conclude(job, output, accesses, started).await;
         let is_unlisted = |input: &&Input| {
@@ -116,7 +117,7 @@ impl Task {
         self.compiled.lock().unwrap().extend(job.headers.clone().map(|headers| (started.file_time, headers)));
         debug_log!(
             "job `{}` starts {place}{}",
-            job.name,
+            job.role,
             job.commands.iter().map(|words| format!("\n    $ {}", words.join(" "))).collect::<String>()
         );
         (self.on_start)();
@@ -145,17 +146,17 @@ impl Task {
         let elapsed = started.instant.elapsed();
         {
             let mut usage = self.usage.lock().unwrap();
-            usage.spans.push((started.instant, elapsed));
+            usage.jobs.push(JobSpan { role: job.role, start: started.instant, length: elapsed });
             usage.peak_memory = usage.peak_memory.max(output.peak_memory);
         }
         let (engine, own_job) = (self.engine.clone(), job.clone());
         let attempt =
             offload(move || conclusion::of(&engine, &own_job, output, accesses, started.file_time)).await;
-        let Outcome { ending, doubt, inputs, .. } = &attempt.outcome;
+        let Outcome { ending, uncacheable, inputs, .. } = &attempt.outcome;
         debug_log!(
             "job `{}` ended after {elapsed:.3?}: {ending:?}{}{}",
-            job.name,
-            doubt.as_ref().map(|doubt| format!(", not to be stored because {doubt}")).unwrap_or_default(),
+            job.role,
+            uncacheable.as_ref().map(|why| format!(", not to be stored because {why}")).unwrap_or_default(),
             debug_log::facts(inputs, &job.roots)
         );
         attempt

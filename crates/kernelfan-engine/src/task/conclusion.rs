@@ -4,7 +4,9 @@ use crate::accesses::Accesses;
 use crate::headers::{Dependencies, Listed, Walk, depfile};
 use crate::input::ROOT;
 use crate::os::{FileTime, NULL_DEVICE};
-use crate::{Blob, Ending, Engine, Exit, Files, Inputs, Job, Outcome, PathState, RunOutput, SCRATCH, path};
+use crate::{
+    Blob, Ending, Engine, Exit, Files, Inputs, Job, Outcome, PathState, RunOutput, SCRATCH, Uncacheable, path,
+};
 
 /// What one run of a job gave.
 pub(super) struct Attempt {
@@ -68,10 +70,10 @@ pub(super) fn of(
         .chain([&job.tools])
         .flat_map(|set| set.iter())
         .find(|input| input.state == PathState::Unreadable);
-    let doubt = (job.doubt.clone().or(read.doubt).or(traced.doubt))
-        .or_else(|| unreadable.map(|input| format!("{} cannot be read", input.path)))
+    let uncacheable = (job.uncacheable.clone().or(read.uncacheable).or(traced.uncacheable))
+        .or_else(|| unreadable.map(|input| Uncacheable::Unreadable(input.path.to_string())))
         .or_else(|| changed_tool(files, job, start));
-    Attempt { outcome: Outcome { log, outputs, inputs, doubt, ..Outcome::bare(ending) }, retry_from }
+    Attempt { outcome: Outcome { log, outputs, inputs, uncacheable, ..Outcome::bare(ending) }, retry_from }
 }
 
 /// Also says whether a file that the job read may have been deleted since.
@@ -105,16 +107,16 @@ fn read_by(
     for list in listing {
         match paths(list) {
             Some(paths) => paths.iter().for_each(|path| found.add_read(files.look_again(path))),
-            None => found.doubt = Some("the linker did not list what it read".into()),
+            None => found.uncacheable = Some(Uncacheable::UnlistedLibraries),
         }
     }
     (found, has_vanished)
 }
 
-fn changed_tool(files: &Files, job: &Job, start: FileTime) -> Option<String> {
+fn changed_tool(files: &Files, job: &Job, start: FileTime) -> Option<Uncacheable> {
     let now: Vec<_> =
         job.tools.iter().filter(|tool| tool.is_file()).map(|tool| files.look_again(&tool.path)).collect();
     let is_changed = job.tools.iter().any(|tool| files.now(tool) != *tool)
         || files.changed_since(start, now.iter().map(|seen| &**seen)).is_some();
-    is_changed.then(|| "the toolchain changed during the build".into())
+    is_changed.then_some(Uncacheable::ToolchainChanged)
 }

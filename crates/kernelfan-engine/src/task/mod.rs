@@ -14,7 +14,9 @@ use self::conclusion::Attempt;
 use crate::headers::Walk;
 use crate::machine::offload;
 use crate::os::FileTime;
-use crate::{Ending, Engine, Files, Headers, Inputs, Job, Need, Outcome, Roots, debug_log, record};
+use crate::{
+    Ending, Engine, Files, Headers, Inputs, Job, Need, Outcome, Role, Roots, Uncacheable, debug_log, record,
+};
 
 /// How often a job is run again because a file changed under it.
 const MOST_RERUNS: usize = 2;
@@ -22,10 +24,29 @@ const MOST_RERUNS: usize = 2;
 /// What a task's processes took.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
-    /// When each job started, and how long it ran.
-    pub spans: Vec<(Instant, Duration)>,
+    /// Each job that ran.
+    pub jobs: Vec<JobSpan>,
     /// Of the largest process, in bytes.
     pub peak_memory: u64,
+}
+
+/// One run of a job.
+#[derive(Clone, Copy, Debug)]
+pub struct JobSpan {
+    /// What it did.
+    pub role: Role,
+    /// When it started.
+    pub start: Instant,
+    /// How long it ran.
+    pub length: Duration,
+}
+
+/// An outcome that several tasks wait for.
+#[derive(Clone)]
+pub(crate) struct SharedOutcome {
+    outcome: Outcome,
+    /// False if it is right only for the task that produced it.
+    serves_others: bool,
 }
 
 /// A chain of jobs with one priority and one set of limits.
@@ -38,7 +59,7 @@ pub struct Task {
     usage: Mutex<Usage>,
     compiled: Mutex<Vec<(FileTime, Headers)>>,
     /// Keeps the results of [`Task::run_shared`] for other tasks.
-    shared_runs: Mutex<Vec<Arc<OnceCell<Outcome>>>>,
+    shared_runs: Mutex<Vec<Arc<OnceCell<SharedOutcome>>>>,
 }
 
 impl Task {
@@ -100,36 +121,45 @@ impl Task {
     /// The stored outcome under `key`, or else what `produce` gives, which is then stored.
     /// Tasks that ask for one key at the same time share one production.
     pub async fn remembered(&self, key: Digest, produce: impl Future<Output = Outcome>) -> Outcome {
-        self.remembered_portably(key, &Roots::default(), produce).await
+        self.remembered_if(key, &Roots::default(), produce, |_| true).await
     }
 
-    /// The same for a `key` that says nothing of where the toolchains at `roots` lie, and so serves their copies too.
-    pub async fn remembered_portably(
+    /// The same, but an outcome is stored and shared only if it `may_serve` all who ask for `key`. The key may say
+    /// nothing of where the toolchains at `roots` lie, and then serves their copies too.
+    pub async fn remembered_if(
         &self,
         key: Digest,
         roots: &Roots,
         produce: impl Future<Output = Outcome>,
+        may_serve: impl Fn(&Outcome) -> bool,
     ) -> Outcome {
-        let engine = &self.engine;
-        let recall_or_produce = || async {
+        let (engine, mut produce) = (&self.engine, Some(produce));
+        let recall_or_produce = async {
             let outcome = match self.recall(key, roots).await {
                 Some(stored) if !self.rechecks => stored,
                 stored => {
-                    let mut outcome = produce.await;
+                    let mut outcome = produce.take().expect("a cell is filled once").await;
                     let disputed = stored.filter(|stored| outcome.contradicts(stored));
                     outcome.is_disputed |= disputed.is_some();
                     if let Some(stored) = disputed {
                         self.forget(key, roots, &stored).await;
+                    }
+                    if !may_serve(&outcome) {
+                        return SharedOutcome { outcome, serves_others: false };
                     }
                     self.remember(key, roots, &outcome).await;
                     outcome
                 }
             };
             engine.shared.iter().for_each(|shared| shared.offer(key, roots, &outcome));
-            outcome
+            SharedOutcome { outcome, serves_others: true }
         };
         let cell = engine.cell(Key::new("stored").part(key).part(roots.digest()).finish());
-        cell.get_or_init(recall_or_produce).await.clone()
+        let shared = cell.get_or_init(|| recall_or_produce).await.clone();
+        match produce {
+            Some(own) if !shared.serves_others => own.await,
+            _ => shared.outcome,
+        }
     }
 
     /// Runs `job` unless its result is stored, and stores it.
@@ -142,7 +172,8 @@ impl Task {
         let key = Key::new("not stored").part(self.key_of(job).await).finish();
         let cell = self.engine.cell(key);
         self.shared_runs.lock().unwrap().push(cell.clone());
-        cell.get_or_init(|| self.run(job)).await.clone()
+        let run = || async { SharedOutcome { outcome: self.run(job).await, serves_others: true } };
+        cell.get_or_init(run).await.outcome.clone()
     }
 
     /// Covers the job and its source's content.
@@ -154,7 +185,7 @@ impl Task {
         let key = job.key().part(source.digest()).finish();
         debug_log!(
             "key {key} is job `{}`: {:?}{}{}",
-            job.name,
+            job.role,
             job.commands,
             job.given
                 .iter()
@@ -179,7 +210,7 @@ impl Task {
                 (Ending::Killed(_) | Ending::TimedOut, _) | (_, None) => return outcome,
                 (_, Some(time)) if reruns < MOST_RERUNS => (not_before, reruns) = (time, reruns + 1),
                 (_, Some(_)) => {
-                    outcome.doubt = Some("a file changed while it was being compiled".into());
+                    outcome.uncacheable = Some(Uncacheable::EditedDuringCompile);
                     return outcome;
                 }
             }

@@ -131,7 +131,7 @@ impl RemoteExecutor {
         };
         // The fault may lie in the move of the toolchain, and must not be stored as the source's.
         if action.mirror.is_some() && !matches!(exit, Exit::Code(0) | Exit::TimedOut) {
-            debug_log!("remote: `{}` failed with a sent toolchain: {log}", job.name);
+            debug_log!("remote: `{}` failed with a sent toolchain: {log}", job.role);
             return Err(Refusal::Here);
         }
         self.context.stamps.learn(action.toolchain, stamp);

@@ -176,7 +176,7 @@ impl Bundling<'_> {
             .made
             .get(&planned.file)
             .filter(is_current)
-            .filter(|_| self.build.forcing_flag().is_none() && job.doubt.is_none())
+            .filter(|_| self.build.forcing_flag().is_none() && job.uncacheable.is_none())
         {
             (bundle.status, bundle.digest, bundle.linked) =
                 (Status::Cached, Some(made.digest), made.linked.clone());
@@ -203,7 +203,7 @@ impl Bundling<'_> {
             (_, Some(blob)) if inspect::is_bundle(blob.bytes()) => blob,
             (Ending::Cancelled, _) => return Err(Problem::new(Cause::Other, "the build was stopped")),
             (Ending::NotRun(fault), _) => return Err(Problem::new(Cause::Other, fault)),
-            (Ending::Rejected | Ending::Failed, _) if bundle.planned.format.is_library() => {
+            (Ending::CompileError | Ending::Failed, _) if bundle.planned.format.is_library() => {
                 return Err(Problem::new(
                     Cause::Other,
                     format!("its link failed\n{}", inspect::without_figures(&outcome.log)).trim_end(),

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use kernelfan_engine::Cache;
 use serde::Serialize;
 
-use crate::{Build, Result};
+use crate::model::LaunchCounter;
+use crate::{Build, Result, Role};
 
 /// What a cache holds, and how often it has helped. It serializes as the JSON of `kernelfan cache stats`.
 #[derive(Clone, Debug, Serialize)]
@@ -30,7 +31,7 @@ pub struct CacheStats {
 }
 
 /// What became of the calls of `kernelfan COMPILER ARGS…`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct LauncherStats {
     /// How many compiled no device code.
@@ -39,11 +40,9 @@ pub struct LauncherStats {
     pub misses: u64,
     /// How many ran the plain compiler, by the reason.
     pub plain: BTreeMap<String, u64>,
+    /// How many jobs they ran, by role.
+    pub jobs: BTreeMap<Role, u64>,
 }
-
-/// The names under which launchers count their calls. Every other name is a reason for the plain compiler.
-pub(crate) const LAUNCH_HIT: &str = "hit";
-pub(crate) const LAUNCH_MISS: &str = "miss";
 
 /// What [`Build::prune_cache`] did.
 #[derive(Clone, Debug, Serialize)]
@@ -76,9 +75,19 @@ impl Build {
         let usage = cache.usage();
         // Opening the index of a cache that does not exist would make one.
         let (hits, misses) = if usage.bytes > 0 { cache.index().counts() } else { (0, 0) };
-        let mut plain = cache.launch_counts();
-        let mut take = |name| plain.remove(name).unwrap_or(0);
-        let launcher = LauncherStats { hits: take(LAUNCH_HIT), misses: take(LAUNCH_MISS), plain };
+        let mut launcher = LauncherStats::default();
+        for (name, count) in cache.counts() {
+            match serde_json::from_str(&name) {
+                Ok(LaunchCounter::Hit) => launcher.hits = count,
+                Ok(LaunchCounter::Miss) => launcher.misses = count,
+                Ok(LaunchCounter::PassThrough(reason)) => {
+                    launcher.plain.extend([(reason.to_string(), count)])
+                }
+                Ok(LaunchCounter::Job(role)) => launcher.jobs.extend([(role, count)]),
+                // Another release has counted this.
+                Err(_) => {}
+            }
+        }
         let (hits, misses) = (hits.saturating_add(launcher.hits), misses.saturating_add(launcher.misses));
         Ok(CacheStats { folder, bytes: usage.bytes, limit, files: usage.files, hits, misses, launcher })
     }

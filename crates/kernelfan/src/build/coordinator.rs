@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{
-    Digest, Ending, Engine, Entry, Inputs, JobOrigin, Key, KnownFacts, Machine, Outcome, Stamp, Usage, path,
+    Digest, Ending, Engine, Entry, Inputs, JobOrigin, Key, KnownFacts, Machine, Stamp, Uncacheable, Usage,
+    path,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -18,10 +19,11 @@ use super::history::Cost;
 use super::out_dir::OutDir;
 use super::snapshot::SavedCompile;
 use super::{Event, Session, generation};
+use crate::compile::{Compiled, Notes};
+use crate::graph::classify;
 use crate::plan::PlannedUnit;
 use crate::report::{CompileResult, WorkDone};
-use crate::toolchain::classify;
-use crate::{Build, Bundle, Cause, Emit, Error, Problem, Report, Result, Status, Unit, inspect};
+use crate::{Build, Bundle, Cause, Emit, Error, JobRecord, Problem, Report, Result, Status, Unit, inspect};
 
 struct Coordinator<'a> {
     state: BuildState,
@@ -183,8 +185,8 @@ impl Coordinator<'_> {
                     self.state.engine.cache().inspect(|cache| cache.index().close());
                     self.announce_start(group);
                 }
-                DispatchEvent::Ended(outdated, outcome, usage) => {
-                    self.finish_compile(&outdated, *outcome, &usage)
+                DispatchEvent::Ended(outdated, result, usage) => {
+                    self.finish_compile(&outdated, *result, &usage)
                 }
             }
         }
@@ -195,22 +197,19 @@ impl Coordinator<'_> {
         left.is_empty()
     }
 
-    fn finish_compile(&mut self, outdated: &Outdated, outcome: Outcome, usage: &Usage) {
+    fn finish_compile(&mut self, outdated: &Outdated, result: Compiled, usage: &Usage) {
+        let Compiled { outcome, notes } = result;
         let compile = self.state.groups[outdated.group].compile.clone();
         let mut compiled = CompileResult::default();
         compiled.problem = classify::problem_of(&outcome.ending)
             .map(|problem| (compile.route.lacking)(&outcome.log).unwrap_or(problem));
-        compiled.fell_back = outcome.log.starts_with(inspect::info_lines::FELL_BACK);
-        compiled.ptx_base = inspect::info_lines::ptx_base_in(&outcome.log);
-        compiled.is_in_parts = inspect::info_lines::is_in_parts(&outcome.log);
-        compiled.failed_archs = inspect::info_lines::failed_archs(&outcome.log);
         compiled.diagnostics = inspect::without_figures(&outcome.log);
         let mut outputs: Vec<_> =
             self.files_of(outdated.group).into_iter().map(|file| (file, None)).collect();
         if let Some(blob) = outcome.outputs.first() {
             let is_executable = compile.route.request.options.emit == Emit::Executable;
             let placed = compile
-                .functions(blob.bytes(), &outcome.log)
+                .functions(blob.bytes(), &outcome.log, &notes)
                 .map_err(|damage| Problem::new(Cause::BadOutput, format!("the output {damage}")));
             let placed = placed.and_then(|functions| {
                 for (file, stamp) in &mut outputs {
@@ -242,9 +241,14 @@ impl Coordinator<'_> {
         if outcome.is_disputed {
             compiled.problem = Some(Problem::irreproducible());
         }
-        let passing =
-            compiled.problem.as_ref().filter(|_| outcome.ending != Ending::Rejected || outcome.is_disputed);
-        compiled.doubt = passing.map(|problem| problem.message.clone()).or(outcome.doubt);
+        let passing = compiled
+            .problem
+            .as_ref()
+            .filter(|_| outcome.ending != Ending::CompileError || outcome.is_disputed);
+        compiled.uncacheable =
+            passing.map(|problem| Uncacheable::Failure(problem.message.clone())).or(outcome.uncacheable);
+        // The figures have the spills by now.
+        compiled.notes = Notes { callee_spills: None, ..notes };
 
         // Another machine's time says little of this one's, and its memory is not known.
         let cost =
@@ -256,14 +260,15 @@ impl Coordinator<'_> {
         } else {
             self.hits += 1
         }
-        let spans = usage
-            .spans
-            .iter()
-            .map(|(start, length)| (start.saturating_duration_since(self.state.began), *length));
+        let jobs = usage.jobs.iter().map(|job| JobRecord {
+            role: Some(job.role),
+            start: job.start.saturating_duration_since(self.state.began).as_secs_f64(),
+            seconds: job.length.as_secs_f64(),
+        });
         let work = WorkDone {
             reason: outdated.reason.to_string(),
             origin: Some(outcome.origin),
-            spans: spans.collect(),
+            jobs: jobs.collect(),
         };
         let inputs: Arc<[_]> = [compile.route.tools.clone()].into_iter().chain(outcome.inputs).collect();
         let compiled = Arc::new(compiled);

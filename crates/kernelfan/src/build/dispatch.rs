@@ -11,6 +11,7 @@ use super::history::Cost;
 use super::reason::Reason;
 use super::session::{CompileMessage, EndNotice, Running, Session};
 use crate::Build;
+use crate::compile::Compiled;
 
 /// Enough to keep every slot and a far cache busy, and few enough to bound memory.
 const MOST_RUNNING: usize = 512;
@@ -43,7 +44,7 @@ impl Outdated {
             reason => matches!(reason, Reason::New),
         };
         // A compile that is only being tried again, as after a crash, says nothing about the edit.
-        let is_retry = matches!(reason, Reason::Doubt(_));
+        let is_retry = matches!(reason, Reason::Uncacheable(_));
         let urgency = if is_interactive && !is_retry {
             1 + 2 * u64::from(has_failed) + u64::from(is_edited)
         } else {
@@ -64,7 +65,7 @@ impl Outdated {
 
 pub(super) enum DispatchEvent {
     Started(usize),
-    Ended(Outdated, Box<Outcome>, Usage),
+    Ended(Outdated, Box<Compiled>, Usage),
 }
 
 pub(super) struct Dispatcher<'a> {
@@ -156,12 +157,14 @@ impl<'a> Dispatcher<'a> {
                     std::mem::replace(&mut self.session.running.get_mut(&number)?.has_started, true);
                 (!was_running).then_some(DispatchEvent::Started(self.running.get(&number)?.0.group))
             }
-            CompileMessage::Ended(number, outcome) => {
+            CompileMessage::Ended(number, compiled) => {
                 let (running, (outdated, is_taken_over)) =
                     (self.session.running.remove(&number)?, self.running.remove(&number)?);
-                let outcome = outcome.unwrap_or_else(|| {
-                    Outcome::bare(Ending::NotRun("kernelfan itself failed on this compile".into())).into()
+                let compiled = compiled.unwrap_or_else(|| {
+                    let ending = Ending::NotRun("kernelfan itself failed on this compile".into());
+                    Box::new(Outcome::bare(ending).into())
                 });
+                let outcome = &compiled.outcome;
                 // What an earlier build began may rest on files as they were then.
                 if outcome.ending == Ending::Cancelled
                     || is_taken_over && state.engine.files().first_change(&outcome.inputs).is_some()
@@ -169,7 +172,7 @@ impl<'a> Dispatcher<'a> {
                     self.waiting.push(outdated);
                     return None;
                 }
-                Some(DispatchEvent::Ended(outdated, outcome, running.task.usage()))
+                Some(DispatchEvent::Ended(outdated, compiled, running.task.usage()))
             }
         }
     }

@@ -33,7 +33,7 @@ impl Build {
         let bytes = bytes.ok_or_else(|| lacking("the cache no longer has it"))?;
         let mut compiled = CompileResult::default();
         let unreadable = |damage| lacking(&format!("it {damage}"));
-        compiled.set_output(digest, compile.functions(&bytes, "").map_err(unreadable)?);
+        compiled.set_output(digest, compile.functions(&bytes, "", &Default::default()).map_err(unreadable)?);
         compiled.ready_made = Some(compile.device_code(bytes, &unit.target().arch).map_err(unreadable)?);
         Ok(Unit { compiled: Some(compiled.into()), ..unit.clone() })
     }

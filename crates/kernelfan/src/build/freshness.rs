@@ -215,7 +215,7 @@ impl BuildState {
                 let message = format!(
                     "{} was not written, because its code for {} failed",
                     unit.planned.file,
-                    compiled.failed_archs.join(", ")
+                    compiled.notes.failed_archs.join(", ")
                 );
                 unit.problem = Some(
                     Problem::new(Cause::Other, message)
@@ -258,7 +258,7 @@ impl BuildState {
 
     /// Leaves a compile's units skipped, with a reason.
     pub(super) fn set_skipped(&mut self, group: usize, reason: String) {
-        let work = Arc::new(WorkDone { reason, origin: None, spans: Vec::new() });
+        let work = Arc::new(WorkDone { reason, origin: None, jobs: Vec::new() });
         self.groups[group].units.iter().for_each(|&unit| self.units[unit].work = Some(work.clone()));
     }
 

@@ -96,7 +96,7 @@ impl<'a> Generation<'a> {
                             .rechecking(self.build.recheck);
                         let mut notice =
                             EndNotice { number: position as u64, sender: sender.clone(), outcome: None };
-                        let run = async move { notice.set(task.run_remembered(&job).await) };
+                        let run = async move { notice.set(task.run_remembered(&job).await.into()) };
                         running.insert(
                             position,
                             (ready.facts, self.state.engine.machine().spawn(run).abort_handle()),
@@ -113,7 +113,7 @@ impl<'a> Generation<'a> {
                 else {
                     continue;
                 };
-                if let Err(problem) = self.place(position, facts, &outcome, interrupt) {
+                if let Err(problem) = self.place(position, facts, &outcome.outcome, interrupt) {
                     self.fail(position, problem);
                 }
             }
@@ -171,7 +171,7 @@ impl<'a> Generation<'a> {
         let saved =
             self.state.last_build.header.steps.get(&step.outputs[0]).ok_or("it has not run here before")?;
         facts.change_from(&saved.facts).map_or(Ok(()), Err)?;
-        if let Some(why) = &saved.doubt {
+        if let Some(why) = &saved.uncacheable {
             return Err(format!("its last result was not kept: {why}"));
         }
         self.state
@@ -210,9 +210,9 @@ impl<'a> Generation<'a> {
             let stamp = folder.place(name, blob, false).map_err(|error| folders.unwritable(name, &error))?;
             outputs.push((blob.digest(), stamp));
         }
-        let (traced, doubt) = (outcome.inputs.clone(), outcome.doubt.clone());
+        let (traced, uncacheable) = (outcome.inputs.clone(), outcome.uncacheable.clone());
         let status = if outcome.origin.is_run() { Status::Built } else { Status::Cached };
-        self.succeed(position, status, SavedStep { facts, traced, doubt, outputs });
+        self.succeed(position, status, SavedStep { facts, traced, uncacheable, outputs });
         Ok(())
     }
 
@@ -221,7 +221,7 @@ impl<'a> Generation<'a> {
         let key = Key::new("traced files").list(saved.traced.iter().map(Inputs::digest));
         self.state.engine.probe(key, |probe| probe.depend_on_facts(&saved.traced));
         let step = &mut self.state.steps[position];
-        (step.status, step.is_reusable) = (status, saved.doubt.is_none());
+        (step.status, step.is_reusable) = (status, saved.uncacheable.is_none());
         self.written
             .extend(step.outputs().iter().cloned().zip(saved.outputs.iter().map(|(digest, _)| *digest)));
         let earlier = self.state.last_build.header.steps.insert(step.outputs()[0].clone(), saved.clone());

@@ -35,10 +35,10 @@ impl Cost {
 
     /// A run that found some of its steps in the cache says little of the next, so figures fall slowly.
     pub(super) fn after(earlier: Option<Self>, usage: &Usage) -> Option<Self> {
-        if usage.spans.is_empty() {
+        if usage.jobs.is_empty() {
             return earlier;
         }
-        let milliseconds = usage.spans.iter().map(|(_, length)| *length).sum::<Duration>().as_millis() as u64;
+        let milliseconds = usage.jobs.iter().map(|job| job.length).sum::<Duration>().as_millis() as u64;
         let floor = |figure: fn(Self) -> u64| earlier.map_or(0, |earlier| figure(earlier) / 4 * 3);
         Some(Self {
             milliseconds: milliseconds.max(floor(|cost| cost.milliseconds)),

@@ -31,8 +31,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use cache_upkeep::{CacheCheck, CachePruning, CacheStats, LauncherStats};
-#[cfg(feature = "launcher")]
-pub(crate) use cache_upkeep::{LAUNCH_HIT, LAUNCH_MISS};
 pub use device_code::has_device_code;
 pub use footprint::Footprint;
 use kernelfan_engine::path::RealPath;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kernelfan_engine::{Change, Entry, Files};
+use kernelfan_engine::{Change, Entry, Files, Uncacheable};
 
 use super::snapshot::{SavedCompile, SnapshotHeader};
 use crate::compile::Compile;
@@ -15,7 +15,7 @@ pub(super) enum Reason {
     Command(Vec<String>, Vec<String>),
     Toolchain,
     /// The last result could not be kept, for this reason.
-    Doubt(String),
+    Uncacheable(Uncacheable),
     OutputMissing,
     OutputEdited,
     Asked(&'static str),
@@ -35,7 +35,7 @@ impl Reason {
             return Some(Self::Input(change));
         }
         if is_same_key {
-            return saved.compiled.doubt.clone().map(Self::Doubt);
+            return saved.compiled.uncacheable.clone().map(Self::Uncacheable);
         }
         let words = |outline: &[String], sources: &[String], defines: &[String]| -> Vec<String> {
             outline
@@ -74,7 +74,7 @@ impl fmt::Display for Reason {
                 (gone, new) => write!(f, "the command changed: {gone} became {new}"),
             },
             Self::Toolchain => f.write_str("the toolchain's files or header folders changed"),
-            Self::Doubt(why) => write!(f, "its last result was not kept: {why}"),
+            Self::Uncacheable(why) => write!(f, "its last result was not kept: {why}"),
             Self::OutputMissing => f.write_str("its output is missing"),
             Self::OutputEdited => f.write_str("its output was changed"),
             Self::Asked(flag) => write!(f, "{flag} was given"),

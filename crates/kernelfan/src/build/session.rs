@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
-use kernelfan_engine::{Digest, Machine, Outcome, Stop, Task};
+use kernelfan_engine::{Digest, Machine, Stop, Task};
 use rustc_hash::FxHashMap;
 use tokio::task::AbortHandle;
 
 use super::checked::CheckedCall;
 use super::{Footprint, coordinator};
+use crate::compile::Compiled;
 use crate::{Build, Report, Result, Step, Unit};
 
 /// Something that happens during a build. Positions are those in [`Report::units`].
@@ -34,7 +35,7 @@ pub(super) enum CompileMessage {
     /// The compile with this number has started a job.
     Started(u64),
     /// It has ended, without an outcome if it was aborted.
-    Ended(u64, Option<Box<Outcome>>),
+    Ended(u64, Option<Box<Compiled>>),
     /// The interrupt was set, and the build should look at it.
     Wake,
 }
@@ -144,11 +145,11 @@ impl Drop for Session {
 pub(super) struct EndNotice {
     pub(super) number: u64,
     pub(super) sender: mpsc::Sender<CompileMessage>,
-    pub(super) outcome: Option<Box<Outcome>>,
+    pub(super) outcome: Option<Box<Compiled>>,
 }
 
 impl EndNotice {
-    pub(super) fn set(&mut self, outcome: Outcome) {
+    pub(super) fn set(&mut self, outcome: Compiled) {
         self.outcome = Some(outcome.into());
     }
 }

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
 use kernelfan_engine::{
-    Blob, Change, Digest, Ending, Exit, Inputs, Job, Key, Outcome, SCRATCH, Stamp, TRACED, path,
+    Blob, Change, Digest, Ending, Exit, Inputs, Job, Key, Outcome, Role, SCRATCH, Stamp, TRACED, Uncacheable,
+    path,
 };
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +39,7 @@ pub(super) struct SavedStep {
     /// What its processes were seen to read outside their private folder.
     pub(super) traced: Vec<Inputs>,
     /// Why the trace may lack something, so that it has to run in every build.
-    pub(super) doubt: Option<String>,
+    pub(super) uncacheable: Option<Uncacheable>,
     pub(super) outputs: Vec<(Digest, Option<Stamp>)>,
 }
 
@@ -147,7 +148,7 @@ impl ReadyStep {
             outputs: step.outputs.iter().map(|name| format!("{folder}{name}")).collect(),
             environment: self.environment.clone(),
             working_folder: Some(folder),
-            ..Job::new("generate", vec![command], self.tools.clone(), classify)
+            ..Job::new(Role::Generate, vec![command], self.tools.clone(), classify)
         })
     }
 }
@@ -178,7 +179,7 @@ pub(super) fn failure(step: &PlannedStep, outcome: &Outcome) -> Option<Problem> 
         Ending::NotRun(fault) => problem_of(step, &format!("did not start: {}", fault.rsplit_once(": ").filter(|_| fault.contains(SCRATCH)).map_or(&**fault, |(_, why)| why)))
             .with_hint("a script needs a first line such as #!/bin/sh, which names an installed program and does not end in CR"),
         Ending::Cancelled => problem_of(step, "was stopped"),
-        Ending::Rejected | Ending::Failed | Ending::Crashed => told(
+        Ending::CompileError | Ending::Failed | Ending::Crashed => told(
             "failed",
             "a step sees only the project's files that `inputs` or its command name, and the variables in `env`",
         ),

@@ -7,7 +7,8 @@ use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Inputs, Refusal, Remote,
 
 use super::checked::CheckedCall;
 use super::{Build, Event, Session, coordinator};
-use crate::toolchain::{Route, RouteRequest, Stage, Toolchain, Toolchains, Tracking, Word};
+use crate::graph::Tracking;
+use crate::toolchain::{Route, RouteRequest, Stage, Toolchain, Toolchains, Word};
 use crate::{Manifest, Problem, Report, Status};
 
 /// Writes PTX that names every input. A source that says `error` is rejected, and one that says `hang` never ends.

@@ -1,21 +1,21 @@
 //! Runs a build system's call as its driver's steps. Only a compile that succeeds has a result here: the plain compiler
 //! says why one does not, in its own words and with its own status.
 
+use std::path::Path;
 use std::sync::OnceLock;
 
-use kernelfan_engine::path::RealPath;
-use kernelfan_engine::path::is_absolute;
-use kernelfan_engine::{Blob, Ending, Job, JobOrigin, Key, LEFT_OUT, Outcome, Placement, Task};
-use tokio::sync::SetOnce;
+use kernelfan_engine::path::{RealPath, is_absolute};
+use kernelfan_engine::{Blob, Ending, JobOrigin, Key, LEFT_OUT, Outcome, Role, Task};
 
-use super::chain::{self, ChainedJob, Storing};
+use super::strategies::{Stop, driver_steps};
 use super::{Compile, nvcc_depfile};
-use crate::toolchain::call::{CallOption, CompilerCall, Declined, DepfileRequest, Driver};
-use crate::toolchain::{DEPFILE, DriverStep, Split, StepFile, StepInput, Word, in_scratch};
+use crate::graph::{DEPFILE, Reads, Runner, Step, StepFile, combine, in_scratch};
+use crate::model::PassThrough;
+use crate::toolchain::call::{CallOption, CompilerCall, Declined, DepfileRequest, Driver, is_relocatable};
+use crate::toolchain::{Split, Word};
 
 /// They choose the language and the quotes of messages.
 const LOCALE: [&str; 5] = ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES"];
-const DEVICE_COMPILERS: [&str; 3] = ["cicc", "ptxas", "device compile"];
 
 /// What a call gives its caller.
 pub(crate) struct CallResult {
@@ -32,6 +32,7 @@ impl Compile {
             .part(self.cache_key(task.files()))
             // Its depfile names the toolchain's headers.
             .part(self.route.digest)
+            .list(module_salt(call, root))
             .list(locale().into_iter().flat_map(<[_; 2]>::from));
         if call.hashes_path() {
             let path = root.join(&call.source);
@@ -67,45 +68,46 @@ impl Compile {
     }
 
     async fn run_call(&self, call: &CompilerCall, task: &Task) -> Result<Outcome, Declined> {
-        let unclear = || Declined::new(Declined::STEPS, "the log has the driver's answer");
-        let with_cuid = self.with_cuid(call, task).await?;
-        let Some(Split::Driver(split)) = &self.route.split else { return Err(unclear()) };
-        let listed = with_cuid.list_steps(split, task).await.map_err(|_| unclear())?;
+        let unclear = |detail: &str| Declined::new(PassThrough::Steps, detail);
+        let runner = Runner { fails_fast: true, ..self.runner(task) };
+        let with_cuid = self.with_cuid(call, &runner).await?;
+        let Some(Split::Driver(split)) = &self.route.split else { return Err(unclear("it has none")) };
+        let listed = driver_steps::list(&with_cuid, split, &runner).await.map_err(|stop| match stop {
+            Stop::TryNext(obstacle) => unclear(&obstacle.to_string()),
+            Stop::Failed(outcome) => failure(&outcome),
+        })?;
         let mut steps = listed.steps;
         // Under `-ptx`, ptxas may check the output after it has been written.
         let name = self.output_name();
-        let last = steps.iter().rposition(|step| step.writes(&name)).ok_or_else(unclear)?;
-        let object = steps[last].outputs.iter().position(|file| file.shared == name).ok_or_else(unclear)?;
+        let writer = |(position, step): (usize, &Step)| Some((position, step.output_position(&name)?));
+        let (last, object) = steps
+            .iter()
+            .enumerate()
+            .rev()
+            .find_map(writer)
+            .ok_or_else(|| unclear("none writes the output"))?;
         let depfile_step = match &call.depfile {
             Some(request) if call.driver == Driver::Clang => {
-                Some(add_depfile(&mut steps, request, call).ok_or_else(unclear)?)
+                Some(add_depfile(&mut steps, request, call).ok_or_else(|| unclear("none reads the source"))?)
             }
             Some(request) if request.targets.len() > 1 => {
-                return Err(Declined::new(Declined::OPTION, "a second -MT"));
+                return Err(Declined::new(PassThrough::Option, "a second -MT"));
             }
             _ => None,
         };
 
-        let mut outcomes = self.run_all(&steps, call, true, task).await?;
-        // The text that the host compiler read may have the line numbers and paths of an earlier one.
-        if steps
-            .iter()
-            .zip(&outcomes)
-            .any(|(step, outcome)| step.input == StepInput::Headers && !outcome.log.is_empty())
-        {
-            let exact = self.run_all(&steps, call, false, task).await?;
-            let origins = std::mem::replace(&mut outcomes, exact).into_iter().map(|outcome| outcome.origin);
-            origins
-                .zip(&mut outcomes)
-                .for_each(|(origin, outcome)| outcome.origin = origin.max(outcome.origin));
+        steps.iter_mut().for_each(|step| adapt(step, call, task.files().root()));
+        let outcomes: Vec<_> = driver_steps::run_steps(&runner, &steps).await.into_iter().flatten().collect();
+        if let Some(failed) = outcomes.iter().find(|outcome| !outcome.succeeded()) {
+            return Err(failure(failed));
         }
         let with_steps = || steps.iter().zip(&outcomes);
         let depfile = match (&call.depfile, depfile_step) {
             (_, Some(step)) => outcomes[step].outputs.last().cloned(),
             (Some(request), None) => {
-                let texts = with_steps().filter(|(step, _)| step.input == StepInput::Source);
+                let texts = with_steps().filter(|(step, _)| step.reads_source());
                 let texts: Vec<_> = texts.map(|(_, outcome)| outcome.outputs[0].bytes()).collect();
-                let odd = || Declined::new(Declined::STEPS, "a header's path has an escape");
+                let odd = || Declined::new(PassThrough::Steps, "a header's path has an escape");
                 Some(Blob::new(
                     nvcc_depfile::after_target(&call.source, &texts, request).ok_or_else(odd)?.into(),
                 ))
@@ -113,79 +115,58 @@ impl Compile {
             (None, None) => None,
         };
         let outputs = [outcomes[last].outputs[object].clone()].into_iter().chain(depfile).collect();
-        let device_steps = with_steps().filter(|(step, _)| DEVICE_COMPILERS.contains(&step.name));
+        let device_steps = with_steps().filter(|(step, _)| step.role.makes_device_code());
         let origin = device_steps.map(|(_, outcome)| outcome.origin).max().unwrap_or(JobOrigin::Run);
-        let mut outcome = chain::combine(outcomes.into_iter().map(Some).collect());
+        let outcome = combine(outcomes.into_iter().map(Some).collect());
         if outcome.log.contains(LEFT_OUT) || outcome.log.contains(char::REPLACEMENT_CHARACTER) {
-            return Err(Declined::new(Declined::OWN_FAULT, "the messages are too long, or not UTF-8"));
+            return Err(Declined::new(PassThrough::OwnFault, "the messages are too long, or not UTF-8"));
         }
-        let mut seen = rustc_hash::FxHashSet::default();
-        outcome.inputs.retain(|set| seen.insert(set.digest()));
         Ok(Outcome { log: listed.messages + &outcome.log, outputs, origin, ..outcome })
     }
 
     /// This compile, with the cuid that clang would give the call as it was written.
-    async fn with_cuid(&self, call: &CompilerCall, task: &Task) -> Result<Self, Declined> {
+    async fn with_cuid(&self, call: &CompilerCall, runner: &Runner<'_>) -> Result<Self, Declined> {
         let mut route = (*self.route).clone();
         if call.driver == Driver::Clang && call.hashes_path() {
-            let commands = vec![call.cuid_question(&route.toolchain.path.to_string_lossy())];
-            let answer = task
-                .run(&Job {
-                    name: "ask for the cuid",
-                    commands,
-                    placement: Placement::Here,
-                    ..self.step_template()
-                })
-                .await;
-            let option =
-                answer.succeeded().then(|| call.cuid_option(&answer.log, task.files().root())).flatten();
+            let question =
+                Step::new(Role::Probe, vec![call.cuid_question(&route.toolchain.path.to_string_lossy())]);
+            let answer = runner.run(&Step { is_local: true, ..question.unstored() }).await;
+            let option = answer
+                .succeeded()
+                .then(|| call.cuid_option(&answer.log, runner.task.files().root()))
+                .flatten();
             let option = option.ok_or_else(|| {
-                Declined::new(Declined::STEPS, format!("its cuid is unknown:\n{}", answer.log))
+                Declined::new(PassThrough::Steps, format!("its cuid is unknown:\n{}", answer.log))
             })?;
             route.stages[0].commands[0].splice(1..1, option.iter().map(Word::from));
         }
-        Ok(self.on_route(route))
+        Ok(self.with_plan(route))
     }
+}
 
-    /// The outcome of each step. The first that fails ends the others.
-    async fn run_all(
-        &self,
-        steps: &[DriverStep],
-        call: &CompilerCall,
-        may_ignore_lines: bool,
-        task: &Task,
-    ) -> Result<Vec<Outcome>, Declined> {
-        let jobs = steps.iter().map(|step| self.call_job(step, call, may_ignore_lines)).collect();
-        let failure = SetOnce::new();
-        let tell = |outcome: &Outcome| {
-            let reason = if outcome.ending.is_final() { Declined::OWN_FAULT } else { Declined::FAILED };
-            if !outcome.succeeded() {
-                let _ = failure.set(Declined::new(reason, format!("{:?}\n{}", outcome.ending, outcome.log)));
-            }
-        };
-        let outcomes = tokio::select! {
-            outcomes = chain::run_telling(task, jobs, &tell) => outcomes,
-            _ = failure.wait() => Vec::new(),
-        };
-        failure.into_inner().map_or_else(|| Ok(outcomes.into_iter().flatten().collect()), Err)
-    }
+fn failure(outcome: &Outcome) -> Declined {
+    let reason = if outcome.ending.is_final() { PassThrough::OwnFault } else { PassThrough::Failed };
+    Declined::new(reason, format!("{:?}\n{}", outcome.ending, outcome.log))
+}
 
-    fn call_job(&self, step: &DriverStep, call: &CompilerCall, may_ignore_lines: bool) -> ChainedJob {
-        let mut chained = self.step_job(step, may_ignore_lines);
-        let job = &mut chained.job;
-        if step.input == StepInput::Headers {
-            chained.storing = Storing::IfSilent;
-        }
-        if call.driver == Driver::Nvcc && step.input != StepInput::Nothing {
-            job.environment.extend(locale());
-        }
-        // A worker is sent only the files below the working folder, and small steps are not worth the journey.
-        let reads_far_files = step.input != StepInput::Nothing && is_absolute(&call.source);
-        if reads_far_files || !DEVICE_COMPILERS.contains(&step.name) {
-            job.placement = Placement::Here;
-        }
-        chained
+/// Sets what a step needs only in a build system's call.
+fn adapt(step: &mut Step, call: &CompilerCall, root: &Path) {
+    if call.driver == Driver::Nvcc && step.reads != Reads::Nothing {
+        step.environment.extend(locale());
     }
+    // A worker is sent only the files below the working folder, and small steps are not worth the journey.
+    let reads_far_files = step.reads != Reads::Nothing && is_absolute(&call.source);
+    step.is_local = reads_far_files || !step.role.makes_device_code();
+    if step.has("--gen_module_id_file") {
+        step.key_salt = module_salt(call, root);
+    }
+}
+
+/// nvcc gives relocatable code without an external definition a random module id, so that two objects of one source
+/// link. Such a result may serve only the object that it was made for.
+fn module_salt(call: &CompilerCall, root: &Path) -> Option<String> {
+    let is_random = call.driver == Driver::Nvcc && is_relocatable(&call.options);
+    is_random.then(|| root.join(&call.output).to_string_lossy().into())
 }
 
 /// Every job gets `LC_ALL=C`, so an empty value has to take that back.
@@ -209,26 +190,20 @@ fn depfile_options(request: &DepfileRequest, call: &CompilerCall) -> Vec<String>
 
 /// Has clang's last pass over the source write the call's depfile as its last output, and gives that step's position.
 /// Each pass would overwrite the file of the one before.
-fn add_depfile(steps: &mut Vec<DriverStep>, request: &DepfileRequest, call: &CompilerCall) -> Option<usize> {
-    let mut position = steps.iter().rposition(|step| step.input == StepInput::Source)?;
-    let own = StepFile { shared: DEPFILE.into(), own: DEPFILE.into() };
+fn add_depfile(steps: &mut Vec<Step>, request: &DepfileRequest, call: &CompilerCall) -> Option<usize> {
+    let mut position = steps.iter().rposition(Step::reads_source)?;
     if !request.has_system_headers {
         // kernelfan needs to know of the system's headers, so this list takes a run of the preprocessor of its own.
-        let mut step = DriverStep {
-            name: "list headers",
-            is_stored: false,
-            input: StepInput::Nothing,
-            outputs: Vec::new(),
-            ..steps[position].clone()
-        };
-        step.command.extend(["-Eonly", "-w"].map(String::from));
+        let compile = steps[position].clone().unstored();
+        let mut step = Step { role: Role::Preprocess, reads: Reads::Nothing, outputs: Vec::new(), ..compile };
+        step.commands[0].extend(["-Eonly", "-w"].map(String::from));
         position = steps.len();
         steps.push(step);
     }
     let step = &mut steps[position];
-    let start = step.command.iter().position(|word| *word == in_scratch(DEPFILE))? + 1;
-    step.command
+    let start = step.commands[0].iter().position(|word| *word == in_scratch(DEPFILE))? + 1;
+    step.commands[0]
         .splice(start..start + ["-MT", "out", "-sys-header-deps"].len(), depfile_options(request, call));
-    step.outputs.push(own);
+    step.outputs.push(StepFile::named(DEPFILE));
     Some(position)
 }

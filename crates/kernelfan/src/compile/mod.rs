@@ -1,32 +1,24 @@
-//! One compile: a route applied to a kernel's sources. It turns the route's stages into jobs, and checks what comes back.
+//! One compile: a plan applied to a kernel's sources. It runs as graphs of steps, and what comes back is checked.
 //! Knows no out-dir, and no other compile.
 
 #[cfg(feature = "launcher")]
 mod called;
-mod callee_spills;
-mod chain;
-mod driven;
-mod fallback;
-mod incremental;
-mod leading_includes;
-mod lineless;
+mod notes;
 #[cfg(feature = "launcher")]
 mod nvcc_depfile;
 mod output;
-mod parts;
-mod plain;
-mod precompiled;
-mod shared_ptx;
-mod staged;
+mod steps;
+pub(crate) mod strategies;
 
 use std::sync::Arc;
 
 use kernelfan_engine::os::NULL_DEVICE;
-use kernelfan_engine::{Digest, Ending, Files, Inputs, KEY_VERSION, Key, Outcome, SCRATCH, Task, debug_log};
+use kernelfan_engine::{Digest, Ending, Files, Inputs, KEY_VERSION, Key, SCRATCH, Task, debug_log};
 
-use crate::inspect::info_lines;
-use crate::toolchain::{Bindings, Route, Split, as_clang};
+pub(crate) use self::notes::{Compiled, Notes};
+use crate::toolchain::{Bindings, Route, as_clang};
 
+#[derive(Clone)]
 pub(crate) struct Compile {
     pub(crate) route: Arc<Route>,
     pub(crate) sources: Arc<[String]>,
@@ -78,68 +70,44 @@ impl Compile {
     }
 
     /// The stored result, or else a new one, which is then stored.
-    pub(crate) async fn result(self: Arc<Self>, task: &Task) -> Outcome {
+    pub(crate) async fn result(self: Arc<Self>, task: &Task) -> Compiled {
         let compile = self.clone();
         let key = task.compute(move |files| compile.cache_key(files)).await;
-        task.remembered_portably(key, &self.route.roots, Box::pin(self.clone().run(task))).await
+        let produce = Box::pin(async { self.clone().run(task).await.into() });
+        task.remembered_if(key, &self.route.roots, produce, |_| true).await.into()
     }
 
-    async fn run(self: Arc<Self>, task: &Task) -> Outcome {
-        let mut outcome = match self.run_unoptimized(task).await {
-            Some(outcome) => outcome,
-            None if self.route.ptx_bases.is_empty() => self.run_stages(task).await,
-            None => self.run_with_shared_ptx(task).await,
-        };
-        let noise = self.route.noise;
-        if !noise.is_empty() {
-            let is_wanted = |line: &&str| !noise.iter().any(|noise| line.contains(noise));
-            outcome.log = outcome.log.split_inclusive('\n').filter(is_wanted).collect();
-        }
+    async fn run(self: Arc<Self>, task: &Task) -> Compiled {
+        let Compiled { mut outcome, notes } = self.run_strategies(task).await;
+        let is_wanted = |line: &&str| !self.route.noise.iter().any(|noise| line.contains(noise));
+        outcome.log = outcome.log.split_inclusive('\n').filter(is_wanted).collect();
         let check = move |files: &Files| {
             if let Some(Err(damage)) =
-                outcome.outputs.first().map(|output| self.functions(output.bytes(), &outcome.log))
+                outcome.outputs.first().map(|output| self.functions(output.bytes(), &outcome.log, &notes))
             {
                 (outcome.ending, outcome.outputs) = (Ending::BadOutput(damage.to_string()), Vec::new());
             }
             outcome.inputs.extend(self.toolchain_pins(&outcome, files));
-            outcome
+            Compiled { outcome, notes }
         };
         task.compute(check).await
     }
 
-    async fn run_stages(&self, task: &Task) -> Outcome {
-        // Parts decide the bytes, so a recheck makes them too.
-        let split =
-            match self.route.split.as_ref().filter(|_| !task.rechecks() || self.route.is_incremental()) {
-                Some(Split::Bitcode(split)) => staged::run(self, split, task).await,
-                Some(Split::Precompiled(split)) => self.run_precompiled(split, task).await,
-                Some(Split::Driver(split)) => self.run_driver_steps(split, task).await,
-                None => None,
-            };
-        let mut outcome = match split {
-            Some(outcome) if info_lines::is_in_parts(&outcome.log) => return outcome,
-            Some(outcome) => outcome,
-            None => self.run_plain(task).await,
-        };
-        let fallback = self.fall_back(&mut outcome, task).await;
-        fallback.as_ref().unwrap_or(self).with_callee_spills(outcome, task).await
+    /// The same compile, on the stages of the plan's fallback.
+    pub(crate) fn fallback(&self) -> Option<Self> {
+        let fallback = self.route.fallback.clone()?;
+        Some(self.with_plan(Route {
+            stages: fallback.stages,
+            search: fallback.search,
+            ..(*self.route).clone()
+        }))
     }
 
-    async fn run_plain(&self, task: &Task) -> Outcome {
-        chain::combine(chain::run(task, self.plain_jobs()).await)
+    pub(crate) fn with_plan(&self, plan: Route) -> Self {
+        Self { route: plan.into(), ..self.clone() }
     }
 
     fn bindings<'a>(&'a self, source: &'a str, output: &'a str) -> Bindings<'a> {
         Bindings { source, defines: &self.defines, output, seed: self.seed, ..Bindings::default() }
-    }
-
-    fn on_route(&self, route: Route) -> Self {
-        Self {
-            route: route.into(),
-            sources: self.sources.clone(),
-            defines: self.defines.clone(),
-            seed: self.seed,
-            may_precompile: self.may_precompile,
-        }
     }
 }

@@ -3,18 +3,25 @@
 use kernelfan_engine::{Files, Inputs, Outcome, path};
 use memchr::memmem;
 
-use super::Compile;
-use crate::inspect::{self, Damage, Expected, HostObject, info_lines};
+use super::{Compile, Notes};
+use crate::inspect::{self, Damage, Expected, HostObject, Spills};
 use crate::model::Arch;
 use crate::toolchain::{DeviceLinking, HostTarget, RouteRequest};
 use crate::{CodeVersions, Emit, Function, Vendor};
 
 impl Compile {
     /// Checks that `bytes` are what was asked for, and reads the figures for each of the request's archs.
-    pub(crate) fn functions(&self, bytes: &[u8], log: &str) -> Result<Vec<Vec<Function>>, Damage> {
+    pub(crate) fn functions(
+        &self,
+        bytes: &[u8],
+        log: &str,
+        notes: &Notes,
+    ) -> Result<Vec<Vec<Function>>, Damage> {
         let RouteRequest { options, archs } = &self.route.request;
+        let of_callees = |arch: &Arch| notes.callee_spills.as_ref()?.get(&*arch.id);
         if options.emit != Emit::Object {
-            return Ok(vec![inspect::functions(bytes, self.expected(&archs[0]), log)?]);
+            let spills = Spills { ptxas_log: log, of_callees: of_callees(&archs[0]) };
+            return Ok(vec![inspect::functions(bytes, self.expected(&archs[0]), spills)?]);
         }
         let object = self.host_object(bytes)?;
         let functions = |arch: &Arch| match self
@@ -22,7 +29,10 @@ impl Compile {
             .filter(|_| options.device_linking().0 != DeviceLinking::None)
         {
             Some(_) => Ok(Vec::new()),
-            None => object.functions(self.expected(arch), &info_lines::of_arch(log, &arch.id)),
+            None => {
+                let ptxas_log = &inspect::log_of_arch(log, &arch.id);
+                object.functions(self.expected(arch), Spills { ptxas_log, of_callees: of_callees(arch) })
+            }
         };
         archs.iter().map(functions).collect()
     }

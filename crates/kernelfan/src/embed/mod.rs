@@ -102,10 +102,10 @@ impl Build {
         let skipped = report.skipped_kernels.iter().map(|skipped| skipped.kernel.as_str());
         write_module(module::text(&report, report.units().iter().map(Unit::kernel).chain(skipped), folder))?;
 
-        let is_doubtful = report
+        let is_uncacheable = report
             .units()
             .iter()
-            .any(|unit| unit.compiled.as_ref().is_some_and(|compiled| compiled.doubt.is_some()))
+            .any(|unit| unit.compiled.as_ref().is_some_and(|compiled| compiled.uncacheable.is_some()))
             || report.steps().iter().any(|step| !step.is_reusable);
         let cache = build.cache_location().map(|(folder, _)| folder).unwrap_or_default();
         tell_cargo(
@@ -115,7 +115,7 @@ impl Build {
                 &searched,
                 listed,
                 [&real_out_dir, &cache],
-                is_doubtful,
+                is_uncacheable,
             )
             .map_err(unwritable)?,
         );

@@ -24,7 +24,7 @@ pub(super) fn instructions(
     searched: &BTreeSet<PathBuf>,
     mut listed: BTreeSet<PathBuf>,
     written: [&Path; 2],
-    is_doubtful: bool,
+    is_uncacheable: bool,
 ) -> io::Result<Vec<String>> {
     let (mut watched, mut absent) = (Vec::new(), Vec::new());
     // Sources that the script generates are younger than its start, so watching them would rerun it every time.
@@ -74,7 +74,7 @@ pub(super) fn instructions(
         Err(error) => return Err(error),
     }
     // This path never exists, so a build whose inputs are not all known runs every time.
-    watched.extend(is_doubtful.then(|| written[0].join("kernelfan-cannot-track-a-kernel")));
+    watched.extend(is_uncacheable.then(|| written[0].join("kernelfan-cannot-track-a-kernel")));
     let paths = watched.iter().map(|path| format!("rerun-if-changed={}", path.display()));
     Ok(paths.chain(variables().iter().map(|name| format!("rerun-if-env-changed={name}"))).collect())
 }

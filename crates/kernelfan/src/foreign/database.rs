@@ -9,7 +9,8 @@ use serde::Deserialize;
 
 use super::windows_command;
 use crate::error::AnyError;
-use crate::toolchain::call::{CallOption, CompilerCall, Declined, Driver, options_of};
+use crate::model::PassThrough;
+use crate::toolchain::call::{self, CallOption, CompilerCall, Declined, Driver, options_of};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -48,13 +49,7 @@ impl ListedCompile {
 
     /// Whether its device code awaits a device link.
     pub(super) fn is_relocatable(&self) -> bool {
-        let verdict = |option: &CallOption| match &*option.name {
-            "-rdc" => Some(option.value.as_deref() == Some("true")),
-            "-dc" | "-fgpu-rdc" | "-fcuda-rdc" => Some(true),
-            "-dw" | "-fno-gpu-rdc" => Some(false),
-            _ => None,
-        };
-        self.has("-dlto") || self.options.iter().rev().find_map(verdict).unwrap_or(false)
+        call::is_relocatable(&self.options)
     }
 }
 
@@ -149,7 +144,7 @@ impl Database {
         }
         let why = |Declined { reason, detail }: Declined| match reason {
             _ if has("-optix-ir") => "no `emit` gives OptiX IR".into(),
-            Declined::OTHER_COMPILER => {
+            PassThrough::OtherCompiler => {
                 format!("{reason}, but by {}", call.first().map_or("nothing", |word| file_name(word)))
             }
             _ => format!("{reason}: {detail}"),

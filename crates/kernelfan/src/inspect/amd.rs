@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::amd_calls::Callees;
 use super::amd_occupancy::{AmdLimits, Launch};
 use super::elf::{Elf, Symbol};
-use super::{Argument, Damage, Function, info_lines, leading_number, word};
+use super::{Argument, CalleeSpills, Damage, Function, leading_number, word};
 
 const KIND: &str = "an AMD code object";
 const NT_AMDGPU_METADATA: u32 = 32;
@@ -107,7 +107,7 @@ pub(super) fn functions(
     machine: Option<u8>,
     target_id: &str,
     unnamed: Unnamed,
-    log: &str,
+    callee_spills: Option<&CalleeSpills>,
 ) -> Result<Vec<Function>, Damage> {
     let elf = Elf::parse(bytes, KIND)?;
     if elf.machine != object::elf::EM_AMDGPU {
@@ -127,11 +127,11 @@ pub(super) fn functions(
     }
     let gpu = AmdLimits::named(processor(target_id));
     let clang = clang_version(&elf);
-    let (callees, spills) = (callees(&elf, &all), info_lines::spills(log));
+    let callees = callees(&elf, &all);
     let with_callees = |mut function: Function| {
         let called = symbols.get(function.symbol.as_str()).map(|kernel| callees.of(kernel));
         for callee in called.unwrap_or_default() {
-            let spills = spills.get(callee.name).copied().unwrap_or(0);
+            let spills = callee_spills.and_then(|spills| spills.get(callee.name)).copied().unwrap_or(0);
             function.add_callee(callee.size, spills);
             function.vgpr_spills = function.vgpr_spills.map(|own| own.saturating_add(spills));
         }

@@ -24,7 +24,7 @@ pub(super) fn functions(bytes: &[u8], machine: Option<u8>, target_id: &str) -> R
     let mut damage = Damage::NoDeviceImage;
     for image in images(bytes)? {
         // GCC turns xnack off unasked.
-        match amd::functions(image, machine, target_id, Unnamed::MayBeSet, "") {
+        match amd::functions(image, machine, target_id, Unnamed::MayBeSet, None) {
             Ok(mut functions) => {
                 functions.retain(|function| !RUNTIME.contains(&function.symbol.as_str()));
                 return Ok(functions);

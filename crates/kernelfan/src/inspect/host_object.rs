@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::coff::CoffSections;
 use super::elf::Elf;
-use super::{Damage, Expected, Function, fatbin, offload_bundle};
+use super::{Damage, Expected, Function, Spills, fatbin, offload_bundle};
 
 const KIND: &str = "a host object";
 
@@ -75,20 +75,20 @@ impl<'a> HostObject<'a> {
     }
 
     /// The entry points of the image that is what is `expected`.
-    pub(crate) fn functions(&self, expected: Expected, log: &str) -> Result<Vec<Function>, Damage> {
+    pub(crate) fn functions(&self, expected: Expected, spills: Spills) -> Result<Vec<Function>, Damage> {
         match self.images {
             None if self.has_bitcode => Err(Damage::UnexpectedBitcode),
             None => Ok(Vec::new()),
-            Some(_) => self.find(expected, log).map(|(_, functions)| functions),
+            Some(_) => self.find(expected, spills).map(|(_, functions)| functions),
         }
     }
 
     /// The bytes of that image.
     pub(crate) fn code(&self, expected: Expected) -> Result<&[u8], Damage> {
-        self.find(expected, "").map(|(image, _)| image)
+        self.find(expected, Spills::default()).map(|(image, _)| image)
     }
 
-    fn find(&self, expected: Expected, log: &str) -> Result<(&[u8], Vec<Function>), Damage> {
+    fn find(&self, expected: Expected, spills: Spills) -> Result<(&[u8], Vec<Function>), Damage> {
         let (Expected::CodeObject { target_id: arch, .. }
         | Expected::Cubin(arch)
         | Expected::RelocatableCubin(arch)
@@ -97,7 +97,7 @@ impl<'a> HostObject<'a> {
             return Err(Damage::WrongKind(KIND));
         };
         for image in self.images.iter().flatten() {
-            match super::functions(image, expected, log) {
+            match super::functions(image, expected, spills) {
                 Err(Damage::WrongArch { .. } | Damage::WrongKind(_)) => {}
                 result => return Ok((image, result?)),
             }

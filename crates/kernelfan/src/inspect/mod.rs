@@ -13,8 +13,8 @@ mod diagnostic;
 mod elf;
 mod executable;
 mod fatbin;
+mod frame_remarks;
 mod host_object;
-pub(crate) mod info_lines;
 mod intel;
 mod launch;
 mod nvidia_occupancy;
@@ -32,9 +32,10 @@ pub(crate) use diagnostic::is_source_excerpt;
 pub use diagnostic::{Diagnostic, Severity};
 pub(crate) use elf::strong_symbols;
 pub(crate) use executable::device_image;
+pub(crate) use frame_remarks::{CalleeSpills, callee_spills};
 pub(crate) use host_object::{HostObject, KernelSymbols};
 pub(crate) use launch::launch_warnings;
-pub(crate) use ptxas::without_figures;
+pub(crate) use ptxas::{log_of_arch, without_figures};
 
 use crate::{Argument, CodeVersions, Function};
 
@@ -143,20 +144,27 @@ impl Damage {
     }
 }
 
+/// What a compiler has said of spills, which its output does not record.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Spills<'a> {
+    /// What ptxas printed. Without it, a cubin's spills are counted in its instructions.
+    pub(crate) ptxas_log: &'a str,
+    pub(crate) of_callees: Option<&'a CalleeSpills>,
+}
+
 /// Checks `bytes` against what is expected and lists its entry points by name.
-///
-/// `log` is what the compiler printed. It has the spills of an AMD code object's callees, and those of a cubin. Without
-/// a log, a cubin's are counted in its instructions.
-pub(crate) fn functions(bytes: &[u8], expected: Expected, log: &str) -> Result<Vec<Function>, Damage> {
+pub(crate) fn functions(bytes: &[u8], expected: Expected, spills: Spills) -> Result<Vec<Function>, Damage> {
     if bytes.is_empty() {
         return Err(Damage::Empty);
     }
     let mut functions = match expected {
         Expected::CodeObject { machine, target_id } => {
-            amd::functions(bytes, machine, target_id, amd::Unnamed::MustBeAny, log)?
+            amd::functions(bytes, machine, target_id, amd::Unnamed::MustBeAny, spills.of_callees)?
         }
-        Expected::Cubin(arch) => cubin::functions(bytes, arch, object::elf::ET_EXEC, log)?,
-        Expected::RelocatableCubin(arch) => cubin::functions(bytes, arch, object::elf::ET_REL, log)?,
+        Expected::Cubin(arch) => cubin::functions(bytes, arch, object::elf::ET_EXEC, spills.ptxas_log)?,
+        Expected::RelocatableCubin(arch) => {
+            cubin::functions(bytes, arch, object::elf::ET_REL, spills.ptxas_log)?
+        }
         Expected::Ptx(arch) => ptx::functions(bytes, arch)?,
         Expected::Spirv => spirv::functions(bytes)?,
         Expected::Intel(device) => intel::functions(bytes, device)?,
@@ -258,7 +266,8 @@ mod tests {
 
     #[test]
     fn messages_complete_the_sentence() {
-        let message = |bytes| functions(bytes, Expected::Cubin("sm_90"), "").unwrap_err().to_string();
+        let message =
+            |bytes| functions(bytes, Expected::Cubin("sm_90"), Spills::default()).unwrap_err().to_string();
         assert_eq!(message(b""), "is empty");
         assert_eq!(message(b"text"), "is not a cubin");
         assert_eq!(message(b"\x7fELF\x02\x01\x01"), "is cut short or damaged in its ELF header");

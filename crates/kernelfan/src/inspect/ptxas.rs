@@ -2,12 +2,20 @@
 
 use std::collections::HashMap;
 
-/// The log without the information lines of `ptxas -v`, `nvlink -v` and kernelfan. Warnings and errors stay.
+/// The log without the information lines of `ptxas -v` and `nvlink -v`. Warnings and errors stay.
 pub(crate) fn without_figures(log: &str) -> String {
     log.split_inclusive('\n')
-        .filter(|line| !line.starts_with(super::info_lines::START))
         .filter(|line| information(line).is_none() && spill_stores(line).is_none())
         .collect()
+}
+
+/// The part of a host object's log that is about `arch`. Each run of ptxas starts with its total of global memory, and
+/// names the arch with each kernel.
+pub(crate) fn log_of_arch(log: &str, arch: &str) -> String {
+    let (lines, name): (Vec<_>, _) = (log.split_inclusive('\n').collect(), format!(" for '{arch}'"));
+    let sections = lines.chunk_by(|_, line| !line.contains(" bytes gmem"));
+    let own = sections.filter(|section| section.iter().any(|line| line.trim_end().ends_with(&name)));
+    own.flatten().copied().collect()
 }
 
 /// Bytes of spill stores by symbol. ptxas may copy a callee into each kernel, and name that copy `$kernel$callee`.

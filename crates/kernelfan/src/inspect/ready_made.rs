@@ -133,11 +133,11 @@ pub(crate) fn kernels_with_uncounted_spills(file: &[u8], arch: &str) -> Vec<Stri
 pub(crate) fn describe(image: &[u8]) -> Result<(Vendor, String, Vec<Function>), Damage> {
     // Each reader says which arch it found in place of the one that it was asked for.
     let read = |vendor, guess: &str, expected: for<'a> fn(&'a str) -> Expected<'a>| {
-        let arch = match super::functions(image, expected(guess), "") {
+        let arch = match super::functions(image, expected(guess), super::Spills::default()) {
             Err(Damage::WrongArch { found, .. }) => found,
             result => return Ok((vendor, guess.to_owned(), result?)),
         };
-        let functions = super::functions(image, expected(&arch), "")?;
+        let functions = super::functions(image, expected(&arch), super::Spills::default())?;
         Ok((vendor, arch, functions))
     };
     let unless_other_kind =

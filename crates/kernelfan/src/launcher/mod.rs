@@ -10,11 +10,12 @@ use std::time::Duration;
 
 use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::parent;
-use kernelfan_engine::{Cache, Engine, Machine, Need, SCRATCH, Stop, Task, debug_log, os};
+use kernelfan_engine::{Cache, Engine, Machine, Need, Role, SCRATCH, Stop, Task, debug_log, os};
 
 use self::notes::Notes;
-use crate::build::{LAUNCH_HIT, LAUNCH_MISS};
 use crate::compile::Compile;
+use crate::model::LaunchCounter;
+use crate::model::PassThrough;
 use crate::toolchain::call::{CompilerCall, Declined, Driver, through_hipcc};
 use crate::toolchain::route_of_call;
 use crate::{Build, Emit};
@@ -37,10 +38,11 @@ pub enum Launched {
 pub fn launch(command: &[OsString]) -> Launched {
     let location = Build::default().cache_location();
     let cache = location.as_ref().ok().map(|(folder, _)| Arc::new(Cache::new(folder)));
+    let mut jobs = Vec::new();
     let attempt = || {
         let limit = location.as_ref().map_err(own_fault)?.1;
         let cache = cache.as_ref().expect("a cache has been located");
-        let result = compile(command, cache);
+        let result = compile(command, cache, &mut jobs);
         cache.settle(limit);
         result
     };
@@ -50,21 +52,29 @@ pub fn launch(command: &[OsString]) -> Launched {
         Ok((counted, messages)) => (counted, Launched::Compiled(messages)),
         Err(Declined { reason, detail }) => {
             debug_log!("the plain compiler runs, because {reason}: {detail}");
-            (reason, Launched::Declined)
+            (LaunchCounter::PassThrough(reason), Launched::Declined)
         }
     };
-    debug_log!("launched {command:?}: {counted}");
+    debug_log!("launched {command:?}: {counted:?}");
     if let Some(cache) = cache {
-        let fault = cache.count_launch(counted).err().map(|error| error.to_string());
+        let counters = [counted].into_iter().chain(jobs.into_iter().map(LaunchCounter::Job));
+        let fault = cache
+            .count(counters.filter_map(|counter| serde_json::to_string(&counter).ok()))
+            .err()
+            .map(|error| error.to_string());
         cache.fault().or(fault.as_deref()).inspect(|fault| debug_log!("{fault}"));
     }
     launched
 }
 
-/// Gives the name under which the call is counted, and its messages.
-fn compile(command: &[OsString], cache: &Arc<Cache>) -> Result<(&'static str, String), Declined> {
+/// Gives whether the call was a hit, and its messages. `jobs` gets the role of each job that ran.
+fn compile(
+    command: &[OsString],
+    cache: &Arc<Cache>,
+    jobs: &mut Vec<Role>,
+) -> Result<(LaunchCounter, String), Declined> {
     if os::SYSTEM != os::System::Linux {
-        return Err(Declined::new(Declined::TOOLCHAIN, "calls are taken apart only on Linux"));
+        return Err(Declined::new(PassThrough::Toolchain, "calls are taken apart only on Linux"));
     }
     // This looks for a jobserver, which has to come before any file is opened.
     let machine = Machine::new(setting::<NonZero<usize>>("KERNELFAN_JOBS")?, memory()?, Stop::default());
@@ -93,6 +103,7 @@ fn compile(command: &[OsString], cache: &Arc<Cache>) -> Result<(&'static str, St
     if let Some(fault) = engine.finish_remote(result.is_ok()) {
         debug_log!("{fault}; the call went on without it");
     }
+    jobs.extend(task.usage().jobs.iter().map(|job| job.role));
     let result = result?;
     let outcome = &result.outcome;
     // An assembler removes the old object before it writes, so the file that a link leads to stays as it is.
@@ -108,7 +119,7 @@ fn compile(command: &[OsString], cache: &Arc<Cache>) -> Result<(&'static str, St
     let peak_memory = Some(task.usage().peak_memory).filter(|peak| has_compiled && *peak > 0);
     notes.save(&engine, &[&outcome.inputs[..], std::slice::from_ref(&route.tools)].concat(), peak_memory);
     let messages = outcome.log.replace(SCRATCH, &std::env::temp_dir().to_string_lossy());
-    Ok((if has_compiled { LAUNCH_MISS } else { LAUNCH_HIT }, messages))
+    Ok((if has_compiled { LaunchCounter::Miss } else { LaunchCounter::Hit }, messages))
 }
 
 fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined> {
@@ -117,7 +128,7 @@ fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined
         .filter(|_| root.to_str().is_some())
         .ok_or_else(|| own_fault("a path or an argument is not UTF-8"))?;
     let checked = |call: CompilerCall| {
-        call.side_effect().map_or(Ok(call), |option| Err(Declined::new(Declined::OPTION, option)))
+        call.side_effect().map_or(Ok(call), |option| Err(Declined::new(PassThrough::Option, option)))
     };
     let mut call = checked(CompilerCall::parse(&words, root, true)?)?;
     if call.driver == Driver::Hipcc {
@@ -130,11 +141,14 @@ fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined
     };
     let written = [&call.output].into_iter().chain(call.depfile.as_ref().map(|request| &request.path));
     if !root.join(&call.source).is_file() || !written.into_iter().all(is_writable) {
-        return Err(Declined::new(Declined::NO_COMPILE, "its source is no file, or its output has no place"));
+        return Err(Declined::new(
+            PassThrough::NoCompile,
+            "its source is no file, or its output has no place",
+        ));
     }
     // Of the programs that write device code, some replace a link and some write through it.
     if call.emit != Emit::Object && is_link(&call.output) {
-        return Err(Declined::new(Declined::NO_COMPILE, "its output is a link"));
+        return Err(Declined::new(PassThrough::NoCompile, "its output is a link"));
     }
     Ok(call)
 }
@@ -149,10 +163,10 @@ fn memory() -> Result<Option<u64>, Declined> {
 
 fn setting<T: std::str::FromStr>(name: &str) -> Result<Option<T>, Declined> {
     let text = std::env::var(name).ok().filter(|text| !text.is_empty());
-    let wrong = |_| Declined::new("KERNELFAN_JOBS or KERNELFAN_MEMORY has a wrong value", name);
+    let wrong = |_| Declined::new(PassThrough::Setting, name);
     text.map(|text| text.parse().map_err(wrong)).transpose()
 }
 
 fn own_fault(detail: impl ToString) -> Declined {
-    Declined::new(Declined::OWN_FAULT, detail)
+    Declined::new(PassThrough::OwnFault, detail)
 }

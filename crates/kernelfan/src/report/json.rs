@@ -125,11 +125,14 @@ pub struct UnitRecord {
     pub versions: CodeVersions,
 }
 
-/// When one job ran.
+/// One job that ran.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct JobRecord {
+    /// What it did. An older report may not say.
+    #[serde(default)]
+    pub role: Option<crate::Role>,
     /// Seconds from the build's start to the job's.
     pub start: f64,
     /// How long it ran.
@@ -222,7 +225,6 @@ impl From<&Unit> for UnitRecord {
         let command = if commands.len() == 1 { commands.pop() } else { None };
         let own_problem = unit.problem().filter(|problem| problem.cause != Cause::Source);
         let own_words = own_problem.map(|problem| format!("error: {}\n", problem.message));
-        let jobs = unit.jobs().iter();
         Self {
             kernel: unit.kernel().into(),
             source: unit.source().into(),
@@ -242,12 +244,7 @@ impl From<&Unit> for UnitRecord {
             diagnostics: [unit.diagnostics(), &own_words.unwrap_or_default()].concat(),
             problem: unit.problem().cloned(),
             reason: unit.reason().map(Into::into),
-            jobs: jobs
-                .map(|(start, length)| JobRecord {
-                    start: start.as_secs_f64(),
-                    seconds: length.as_secs_f64(),
-                })
-                .collect(),
+            jobs: unit.jobs().into(),
             functions: unit.functions().into(),
             missing_figures: unit.missing_figures().map(Into::into),
             variant: unit.variant(),

@@ -45,7 +45,7 @@ impl Provenance {
 
     fn of(unit: &Unit, common: &CommonInputs) -> Option<Self> {
         let compiled = unit.compiled.as_ref()?;
-        if compiled.digest.is_none() || compiled.doubt.is_some() || unit.inputs.is_none() {
+        if compiled.digest.is_none() || compiled.uncacheable.is_some() || unit.inputs.is_none() {
             return None;
         }
         let places = Places::of(&unit.planned, &unit.folders);

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use kernelfan_engine::{Digest, Input, Inputs, JobOrigin, Key};
+use kernelfan_engine::{Digest, Input, Inputs, JobOrigin, Key, Uncacheable};
 use serde::{Deserialize, Serialize};
 
-use crate::compile::Compile;
+use crate::compile::{Compile, Notes};
 use crate::inspect::ready_made::linked_images;
 use crate::plan::PlannedUnit;
 use crate::toolchain::DeviceLinking;
 use crate::{
-    Cause, CodeVersions, Diagnostic, Emit, Error, ErrorKind, Function, Language, Problem, Result, Target,
-    Toolchain, VariantValue,
+    Cause, CodeVersions, Diagnostic, Emit, Error, ErrorKind, Function, JobRecord, Language, Problem, Result,
+    Target, Toolchain, VariantValue,
 };
 
 /// How a unit ended.
@@ -72,16 +71,9 @@ pub(crate) struct CompileResult {
     pub(crate) versions: Vec<CodeVersions>,
     /// The digest of the last output that was another.
     pub(crate) earlier_digest: Option<Digest>,
-    /// It came from the commands of the route's fallback.
-    pub(crate) fell_back: bool,
-    /// The version of the older arch whose PTX it was assembled from, under `share-ptx`.
-    pub(crate) ptx_base: Option<String>,
-    /// The output was linked from the parts of an incremental compile.
-    pub(crate) is_in_parts: bool,
-    /// Why this result cannot be trusted to hold, so that the next build has to compile again.
-    pub(crate) doubt: Option<String>,
-    /// The archs of a host object whose device code failed, if that is all that did.
-    pub(crate) failed_archs: Vec<String>,
+    pub(crate) notes: Notes,
+    /// Set if the next build has to compile again.
+    pub(crate) uncacheable: Option<Uncacheable>,
     /// The encoded `functions`, a list for each of the route's archs.
     /// They are decoded on demand, so a build with nothing to do does not pay for them.
     #[serde(with = "serde_bytes")]
@@ -122,7 +114,7 @@ impl CompileResult {
 pub(crate) struct WorkDone {
     pub(crate) reason: String,
     pub(crate) origin: Option<JobOrigin>,
-    pub(crate) spans: Vec<(Duration, Duration)>,
+    pub(crate) jobs: Vec<JobRecord>,
 }
 
 impl WorkDone {
@@ -327,7 +319,7 @@ impl Unit {
     /// Until it has compiled, this says whether it may be.
     pub fn is_incremental(&self) -> bool {
         self.compile.as_ref().is_some_and(|compile| compile.route.is_incremental())
-            && self.compiled.as_ref().is_none_or(|compiled| compiled.is_in_parts)
+            && self.compiled.as_ref().is_none_or(|compiled| compiled.notes.is_in_parts)
     }
 
     /// The plain calls, also where an incremental build did not follow them.
@@ -407,13 +399,13 @@ impl Unit {
 
     /// Whether it is part of a host object that was not written because of other archs alone.
     pub(crate) fn is_held_back(&self) -> bool {
-        let failed = self.compiled.as_ref().map_or(&[][..], |compiled| &compiled.failed_archs);
+        let failed = self.compiled.as_ref().map_or(&[][..], |compiled| &compiled.notes.failed_archs);
         !failed.is_empty() && !failed.iter().any(|arch| arch == self.target().arch())
     }
 
-    /// For each job that ran for it: when, from the build's start, and for how long.
-    pub fn jobs(&self) -> &[(Duration, Duration)] {
-        self.work.as_ref().map_or(&[], |work| &work.spans)
+    /// The jobs that ran for it.
+    pub fn jobs(&self) -> &[JobRecord] {
+        self.work.as_ref().map_or(&[], |work| &work.jobs)
     }
 
     /// Each of the project's files that it read, by its path from the manifest's folder, with its BLAKE3 digest.
@@ -446,9 +438,9 @@ impl Unit {
 
     fn compile_that_ran(&self) -> Option<Arc<Compile>> {
         let compile = self.compile.as_ref()?;
-        match self.compiled.as_deref() {
-            Some(CompileResult { fell_back: true, .. }) => compile.fallback().map(Arc::new),
-            Some(CompileResult { ptx_base: Some(version), .. }) => Some(compile.with_ptx_of(version).into()),
+        match self.compiled.as_ref().map(|compiled| &compiled.notes) {
+            Some(Notes { fell_back: true, .. }) => compile.fallback().map(Arc::new),
+            Some(Notes { ptx_base: Some(version), .. }) => Some(compile.with_ptx_of(version).into()),
             _ => Some(compile.clone()),
         }
     }

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use kernelfan_engine::Job;
+use kernelfan_engine::Role;
 use kernelfan_engine::os::NULL_DEVICE;
 
 use super::discover::clang::Clang;
 use super::discover::rocm::TRIPLE;
-use super::{Linking, RouteOptions, RouteRequest, Toolchains, classify, in_scratch};
+use super::{Linking, RouteOptions, RouteRequest, Toolchains};
+use crate::graph::{classify, in_scratch};
 use crate::manifest::BundleFormat;
 use crate::model::Arch;
 use crate::{Cudart, Problem};
@@ -89,7 +91,12 @@ impl Toolchains {
             Job {
                 outputs: vec![OUTPUT.into()],
                 environment: self.environment.clone(),
-                ..Job::new("bundle", [command].into_iter().chain(list).collect(), tools, classify::compile)
+                ..Job::new(
+                    Role::Bundle,
+                    [command].into_iter().chain(list).collect(),
+                    tools,
+                    classify::compile,
+                )
             },
             names,
             Linking::default(),

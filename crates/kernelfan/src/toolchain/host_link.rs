@@ -4,11 +4,13 @@ use std::env::consts::ARCH;
 use std::sync::Arc;
 
 use kernelfan_engine::os::{SYSTEM, System};
-use kernelfan_engine::{Inputs, Job};
+use kernelfan_engine::{Inputs, Job, Role};
 
 use super::discover::flags::{ExpandedFlags, library_files, values};
-use super::route::{Bindings, Route, Word, in_scratch};
-use super::{BundleMember, DeviceLinking, RouteOptions, RouteRequest, Toolchains, classify};
+use super::route::{Bindings, Route, Word};
+use super::{BundleMember, DeviceLinking, RouteOptions, RouteRequest, Toolchains};
+use crate::graph::classify;
+use crate::graph::in_scratch;
 use crate::manifest::BundleFormat;
 use crate::model::HostFormat;
 use crate::{Cudart, Problem};
@@ -224,8 +226,8 @@ impl Toolchains {
         let job = Job {
             outputs: vec![output.into()],
             environment: groups.iter().flat_map(|group| group.route.environment.clone()).collect(),
-            doubt: groups.iter().find_map(|group| group.route.doubt.clone()),
-            ..Job::new("library", commands, Inputs::new(tools.cloned().collect()), classify::compile)
+            uncacheable: groups.iter().find_map(|group| group.route.uncacheable.clone()),
+            ..Job::new(Role::Link, commands, Inputs::new(tools.cloned().collect()), classify::compile)
         };
         Ok((job, linking))
     }

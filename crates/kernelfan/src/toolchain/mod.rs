@@ -1,15 +1,15 @@
 //! Chooses a toolchain for each language and arch, and describes its commands as a [`Route`].
 //! A toolchain may ask its tools questions. It never compiles a kernel, caches or prints.
 
+mod bitcode_split;
 mod bundlers;
 #[cfg(feature = "launcher")]
 pub(crate) mod call;
-pub(crate) mod classify;
+mod cc1_call;
 mod discover;
-mod driver_steps;
+mod driver_split;
 mod generator;
 mod host_link;
-mod part_commands;
 mod route;
 mod routes;
 mod source_positions;
@@ -19,27 +19,20 @@ mod user_flags;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use bitcode_split::{BITCODE, BitcodeSplit, DESCRIBE_FRAMES, LIBRARY, PART, PRECOMPILED};
 pub(crate) use bundlers::{BundleKind, BundleMember, check_bundle};
 pub(crate) use discover::clang::as_clang;
 use discover::environments::Environments;
 pub(crate) use discover::flags::{define as define_directive, header_paths};
-pub(crate) use discover::programs::is_relocatable;
 use discover::{clang, cuda_toolkit, programs, rocm};
-#[cfg(feature = "launcher")]
-pub(crate) use driver_steps::StepFile;
-pub(crate) use driver_steps::{DriverSplit, DriverStep, DriverSteps, StepInput};
+pub(crate) use driver_split::{DriverSplit, DriverSteps};
 pub(crate) use host_link::{HostTarget, Linking};
 use kernelfan_engine::os::SystemCommand;
 use kernelfan_engine::path::{is_bare_name, spell};
 use kernelfan_engine::{Engine, Inputs, Key, Probe};
-pub(crate) use part_commands::{DESCRIBE_FRAMES, PART, PartCommands};
-pub(crate) use route::{
-    Bindings, DEPFILE, LINK_DEPFILE, Route, Split, Stage, StageInput, Tracking, Word, in_scratch,
-};
+pub(crate) use route::{Bindings, Route, Split, Stage, StageInput, Word};
 #[cfg(feature = "launcher")]
 pub(crate) use routes::called::route as route_of_call;
-pub(crate) use routes::hip_split::{PRECOMPILED, PrecompiledSplit};
-pub(crate) use routes::opencl_amd_split::{BITCODE, BitcodeSplit, LIBRARY};
 use routes::opencl_nvidia;
 use source_positions::SourcePositions;
 

@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 use kernelfan_engine::path::is_absolute;
-use kernelfan_engine::{Digest, Files, Inputs, Key, Roots, SCRATCH, SearchPath};
+use kernelfan_engine::{Digest, Files, Inputs, Key, Roots, SCRATCH, SearchPath, Uncacheable};
 
 use super::discover::flags::header_paths;
 use super::host_link::HostLink;
-use super::{
-    BitcodeSplit, DeviceLinking, DriverSplit, PrecompiledSplit, RouteRequest, SourcePositions, Toolchain,
-};
+use super::{BitcodeSplit, DeviceLinking, DriverSplit, RouteRequest, SourcePositions, Toolchain};
+use crate::graph::{DEPFILE, Tracking, in_scratch};
 use crate::{Emit, Language, Problem};
 
 /// One piece of a command: fixed text, or a placeholder that [`Bindings`] fill in for each kernel.
@@ -20,6 +19,8 @@ pub(crate) enum Word {
     Text(String),
     /// Serves only to learn what was read, so the reported command goes without it.
     Tracking(String),
+    /// The words that choose the archs, which a strategy may replace.
+    Archs(Vec<String>),
     Source,
     /// The kernel's defines, each spelled by this function.
     Defines(fn(&str) -> String),
@@ -89,6 +90,7 @@ impl Bindings<'_> {
             match word {
                 Word::Text(text) => filled.push(text.clone()),
                 Word::Tracking(text) => filled.extend(self.is_tracked.then(|| text.clone())),
+                Word::Archs(words) => filled.extend_from_slice(words),
                 Word::Source => filled.push(self.source.into()),
                 Word::Defines(spell) => filled.extend(self.defines.iter().map(|define| spell(define))),
                 Word::Derived(derive) => filled.push(derive(self)),
@@ -104,26 +106,6 @@ impl Bindings<'_> {
         }
         filled
     }
-}
-
-/// The name in the scratch folder of a stage's depfile.
-pub(crate) const DEPFILE: &str = "read.d";
-/// The same for the depfile of a linker.
-pub(crate) const LINK_DEPFILE: &str = "linked.d";
-
-pub(crate) fn in_scratch(name: &str) -> String {
-    format!("{SCRATCH}/{name}")
-}
-
-/// How a stage that reads a source says which headers it read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tracking {
-    /// In a depfile.
-    Depfile,
-    /// On standard output, since each of clang's passes would overwrite the depfile of the one before.
-    Stdout,
-    /// It does not say, so every `#include` counts. Such a compiler also searches the source's folder for each.
-    Scan,
 }
 
 impl Tracking {
@@ -142,10 +124,9 @@ pub(crate) enum StageInput {
     Parts,
 }
 
-/// Commands that run as one cached job.
+/// Plain commands that run as one step, with placeholders for what differs between kernels.
 #[derive(Clone)]
 pub(crate) struct Stage {
-    pub(crate) name: &'static str,
     pub(crate) input: StageInput,
     pub(crate) commands: Vec<Vec<Word>>,
     /// Of its output, unless it is the last stage, whose output is the unit's.
@@ -156,17 +137,11 @@ pub(crate) struct Stage {
 
 impl Stage {
     pub(crate) fn compile(tracking: Tracking, commands: Vec<Vec<Word>>) -> Self {
-        Self {
-            name: "compile",
-            input: StageInput::Source(tracking),
-            commands,
-            extension: "bc",
-            lists_libraries: false,
-        }
+        Self { input: StageInput::Source(tracking), commands, extension: "bc", lists_libraries: false }
     }
 
     pub(crate) fn link(commands: Vec<Vec<Word>>) -> Self {
-        Self { name: "link", input: StageInput::Parts, ..Self::compile(Tracking::Scan, commands) }
+        Self { input: StageInput::Parts, ..Self::compile(Tracking::Scan, commands) }
     }
 
     /// The chain of this stage and then `link`, which may have no commands.
@@ -194,11 +169,9 @@ impl Fallback {
 #[derive(Clone)]
 pub(crate) enum Split {
     /// Clang's front end, and then its back end, keyed by the bitcode between them.
-    Bitcode(BitcodeSplit),
+    Bitcode(Arc<BitcodeSplit>),
     /// The steps that the driver says it would run for the first command, with a branch for each arch.
     Driver(DriverSplit),
-    /// Clang's front end with a precompiled header, and then its back end, keyed by the bitcode between them.
-    Precompiled(PrecompiledSplit),
 }
 
 #[derive(Clone)]
@@ -224,7 +197,7 @@ pub(crate) struct Route {
     /// Messages have their paths as the compiler wrote them.
     pub(crate) keeps_paths: bool,
     /// Why the stages may read files that cannot be known, so that no result is stored.
-    pub(crate) doubt: Option<String>,
+    pub(crate) uncacheable: Option<Uncacheable>,
     /// The user's flags may keep headers out of the depfile, so every `#include` counts.
     pub(crate) ignores_depfile: bool,
     /// Makes the last stage's driver pass one argument on to lld.
@@ -271,7 +244,7 @@ impl Route {
             positions: SourcePositions::None,
             library_names: Vec::new(),
             keeps_paths: false,
-            doubt: None,
+            uncacheable: None,
             ignores_depfile: false,
             linker_option: None,
             obeys_epoch: false,
@@ -289,11 +262,15 @@ impl Route {
     /// Whether sources that can be split are compiled in parts, to other bytes than those of the plain stages.
     pub(crate) fn is_incremental(&self) -> bool {
         self.request.options.incremental
-            && match &self.split {
-                Some(Split::Bitcode(split)) => split.allows_parts(),
-                Some(Split::Precompiled(split)) => split.allows_parts(),
-                _ => false,
-            }
+            && matches!(&self.split, Some(Split::Bitcode(split)) if split.allows_parts())
+    }
+
+    /// This plan, with `words` as the [`Word::Archs`] of its first command.
+    pub(crate) fn with_archs(&self, words: Vec<String>) -> Self {
+        let mut plan = self.clone();
+        let archs = plan.stages[0].commands[0].iter_mut().find(|word| matches!(word, Word::Archs(_)));
+        *archs.expect("the command names its archs") = Word::Archs(words);
+        plan
     }
 
     /// Whether the output is a host object with a global symbol that is named after [`Bindings::identity`].
@@ -394,6 +371,6 @@ impl Route {
             .list(spelled(quoted))
             .list(spelled(angled))
             .part(preamble)
-            .list(&self.doubt)
+            .list(self.uncacheable.iter().map(ToString::to_string))
     }
 }

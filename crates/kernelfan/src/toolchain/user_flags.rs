@@ -4,12 +4,13 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use kernelfan_engine::{Inputs, Key, Probe};
+use kernelfan_engine::{Inputs, Key, Probe, Uncacheable};
 use serde::{Deserialize, Serialize};
 
 use super::discover::flags::{ExpandedFlags, is_for_one_pass};
-use super::route::{LINK_DEPFILE, Word, in_scratch};
+use super::route::Word;
 use super::{Route, RouteOptions, RouteRequest, SourcePositions, Toolchains};
+use crate::graph::{LINK_DEPFILE, in_scratch};
 use crate::{Cause, Problem};
 
 /// Options that start like this make a compiler read files that it does not list.
@@ -65,8 +66,8 @@ pub(crate) struct FlagInputs {
     /// Files, and places where there is none.
     paths: Vec<String>,
     /// Why there may be more, with any compiler and with GCC.
-    doubt: Option<String>,
-    doubt_with_gcc: Option<String>,
+    uncacheable: Option<Uncacheable>,
+    uncacheable_with_gcc: Option<Uncacheable>,
     /// They change what the compiler writes to its depfile.
     alters_depfile: bool,
     /// They give the linker files, which may name further ones.
@@ -81,12 +82,12 @@ impl FlagInputs {
         let pieces = expanded.pieces();
         let unknowable = |starts: &[&str]| {
             let flag = pieces.iter().find(|piece| starts.iter().any(|start| piece.starts_with(start)))?;
-            Some(format!("the flag {flag} makes the compiler read files that it does not list"))
+            Some(Uncacheable::UnlistedByFlag(flag.to_string()))
         };
         let native = pieces.iter().find(|piece| piece.ends_with("=native") || *piece == "native");
-        let mut doubt = unknowable(&UNKNOWABLE)
-            .or(native.map(|flag| format!("the flag {flag} makes the output depend on this machine")))
-            .or(expanded.is_incomplete.then(|| "its response files cannot all be followed".into()));
+        let mut uncacheable = unknowable(&UNKNOWABLE)
+            .or(native.map(|flag| Uncacheable::NativeFlag(flag.to_string())))
+            .or(expanded.is_incomplete.then_some(Uncacheable::ResponseFiles));
         let files = probe.engine().clone();
         for path in &expanded.files {
             let place = files.files().root().join(path);
@@ -100,10 +101,8 @@ impl FlagInputs {
             let mut start = [0; 8];
             let _ = std::fs::File::open(place).and_then(|mut file| file.read_exact(&mut start));
             match &start {
-                b"!<thin>\n" => {
-                    doubt = Some(format!("{path} is a thin archive, whose members lie elsewhere"))
-                }
-                [b'p', b'a', b'm', b'h', ..] => doubt = Some(format!("{path} is a header map")),
+                b"!<thin>\n" => uncacheable = Some(Uncacheable::ThinArchive(path.to_string())),
+                [b'p', b'a', b'm', b'h', ..] => uncacheable = Some(Uncacheable::HeaderMap(path.to_string())),
                 _ => {}
             }
         }
@@ -116,8 +115,8 @@ impl FlagInputs {
             [".a", ".so", ".o", ".ld", ".lds"].iter().any(|extension| path.ends_with(extension))
         };
         Ok(Self {
-            doubt,
-            doubt_with_gcc: unknowable(&UNKNOWABLE_FOR_GCC),
+            uncacheable,
+            uncacheable_with_gcc: unknowable(&UNKNOWABLE_FOR_GCC),
             alters_depfile: has(&[
                 "-M",
                 "-dependency-",
@@ -142,8 +141,8 @@ impl FlagInputs {
             let named = toolchains.engine.files().contents(&self.paths);
             route.tools = Inputs::new(route.tools.iter().chain(named.iter()).cloned().collect());
         }
-        let with_gcc = self.doubt_with_gcc.as_ref().filter(|_| route.search.is_gcc);
-        route.doubt = route.doubt.take().or(self.doubt.as_ref().or(with_gcc).cloned());
+        let with_gcc = self.uncacheable_with_gcc.as_ref().filter(|_| route.search.is_gcc);
+        route.uncacheable = route.uncacheable.take().or(self.uncacheable.as_ref().or(with_gcc).cloned());
         route.positions = route.positions.max(self.positions);
         route.ignores_depfile |= self.alters_depfile;
         if let (true, Some(option), Some(stage)) =

@@ -1,4 +1,4 @@
-//! Every path that clang or GCC looks at for a source is among the facts of its walk, or the walk has a doubt.
+//! Every path that clang or GCC looks at for a source is among the facts of its walk, or the walk is uncacheable.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -61,7 +61,7 @@ fn looked_at(folder: &Folder, dialect: &str, sources: &[String]) -> Vec<BTreeSet
 
 #[test]
 fn fuzz_scanner_against_compilers() {
-    let (mut doubts, mut paths) = (0, 0);
+    let (mut uncacheable, mut paths) = (0, 0);
     let rounds = kernelfan_fuzz::repeat(|random| {
         let folder = Folder::new(&[("src/other", ""), ("first/other", ""), ("last/other", "")]);
         let names: Vec<_> = (0..SOURCES_IN_A_ROUND).map(|number| format!("src/k{number}")).collect();
@@ -80,7 +80,7 @@ fn fuzz_scanner_against_compilers() {
             Walk::run(&folder.files(), &Scans::default(), &headers, None)
         };
         let walks: Vec<_> = names.iter().map(walk).collect();
-        doubts += walks.iter().filter(|walk| walk.doubt.is_some()).count();
+        uncacheable += walks.iter().filter(|walk| walk.uncacheable.is_some()).count();
         let mut missed = Vec::new();
         for dialect in DIALECTS {
             for ((looked, walk), text) in looked_at(&folder, dialect, &names).iter().zip(&walks).zip(&texts) {
@@ -88,7 +88,7 @@ fn fuzz_scanner_against_compilers() {
                 let is_foreseen = |path: &&String| {
                     walk.paths.keys().any(|fact| **fact == ***path || fact.starts_with(&join(path, "")))
                 };
-                let looked = looked.iter().filter(|_| walk.doubt.is_none()).inspect(|_| paths += 1);
+                let looked = looked.iter().filter(|_| walk.uncacheable.is_none()).inspect(|_| paths += 1);
                 let first = looked.filter(|path| !is_foreseen(path)).min();
                 missed.extend(
                     first.map(|path| format!("{dialect} looks at {path:?} for {}", text.escape_ascii())),
@@ -101,7 +101,10 @@ fn fuzz_scanner_against_compilers() {
         false
     });
     let sources = rounds as usize * SOURCES_IN_A_ROUND;
-    println!("fuzzed: {sources} sources in {} dialects, {paths} paths, {doubts} doubts", DIALECTS.len());
-    assert!(doubts * 5 <= sources, "{doubts} of {sources} sources have a doubt");
+    println!(
+        "fuzzed: {sources} sources in {} dialects, {paths} paths, {uncacheable} uncacheable",
+        DIALECTS.len()
+    );
+    assert!(uncacheable * 5 <= sources, "{uncacheable} of {sources} sources are uncacheable");
     assert!(paths > sources * DIALECTS.len(), "the compilers looked at only {paths} paths");
 }

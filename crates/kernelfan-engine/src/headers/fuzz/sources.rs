@@ -11,7 +11,7 @@ pub(super) const MARKS: &[&str] = &[
 ];
 const LINE_ENDS: &[&str] = &["\n", "\n", "\n", "\n", "\n", "\r\n", "\r\n", "\r", "\n\r"];
 const SPLICES: &[&str] = &["\\\n", "\\\n", "\\\r\n", "\\\r", "\\ \n", "\\\t\r\n"];
-/// Where one of these cuts an `#include`, one reading leaves it without a name, which is a doubt.
+/// Where one of these cuts an `#include`, one reading leaves it without a name, which is uncacheable.
 const DISPUTED_SPLICES: &[&str] = &["??/\n", "\\\n\r", "\\\0\n"];
 const BLANKS: &[&str] = &["", "", "", "", " ", " ", " ", "\t", "/**/", "/*\n*/", "\x0c", "\x0b", "\0"];
 const HASHES: &[&str] = &["#", "#", "#", "#", "%:", "??="];

@@ -27,7 +27,8 @@ fn walk(folder: &Folder, files: &Files, read: Option<&[&str]>) -> Dependencies {
     )
 }
 
-/// Each path with `+` if its content counts, `?` if only its presence does, and `-` if it is absent. Or else the doubt.
+/// Each path with `+` if its content counts, `?` if only its presence does, and `-` if it is absent. Or else why the result
+/// is uncacheable.
 fn facts(sources: &[(&str, &str)], read: Option<&[&str]>) -> String {
     let folder = Folder::new(sources);
     let found = walk(&folder, &folder.files(), read);
@@ -43,7 +44,7 @@ fn facts(sources: &[(&str, &str)], read: Option<&[&str]>) -> String {
         }
     };
     let shown = paths.iter().map(|(seen, is_read)| format!("{}{}", sign(seen, *is_read), seen.path));
-    found.doubt.clone().unwrap_or_else(|| shown.collect::<Vec<_>>().join(" "))
+    found.uncacheable.as_ref().map_or_else(|| shown.collect::<Vec<_>>().join(" "), ToString::to_string)
 }
 
 #[test]
@@ -55,7 +56,7 @@ fn a_search_notes_each_place_up_to_the_one_that_has_the_file() {
 }
 
 #[test]
-fn a_file_that_no_scan_foresaw_is_a_doubt_unless_a_computed_name_explains_it() {
+fn a_file_that_no_scan_foresaw_is_uncacheable_unless_a_computed_name_explains_it() {
     let read = Some(&["k.c", "last/a.h"][..]);
     assert_eq!(
         facts(&[("k.c", ""), ("last/a.h", "")], read),
@@ -67,7 +68,7 @@ fn a_file_that_no_scan_foresaw_is_a_doubt_unless_a_computed_name_explains_it() {
 }
 
 #[test]
-fn a_has_include_is_followed_through_macros_or_is_a_doubt() {
+fn a_has_include_is_followed_through_macros_or_is_uncacheable() {
     let tested = |source| facts(&[("k.c", source)], None);
     assert_eq!(
         tested("#define N <a.h>\n#define M N\n#if defined(__has_include) && __has_include(M)"),
@@ -137,11 +138,14 @@ fn a_place_that_cannot_be_examined_is_not_absent() {
     let inputs = walk(&folder, &files, None).inputs(&files, &Default::default());
     crate::os::symlink("first".as_ref(), &folder.path("first")).unwrap();
     assert!(folder.files().first_change(&inputs).is_some());
-    assert_eq!(walk(&folder, &folder.files(), None).doubt.unwrap(), "first/a.h cannot be examined");
+    assert_eq!(
+        walk(&folder, &folder.files(), None).uncacheable.unwrap().to_string(),
+        "first/a.h cannot be examined"
+    );
 }
 
 #[test]
-fn a_precompiled_header_that_gcc_would_take_is_a_doubt() {
+fn a_precompiled_header_that_gcc_would_take_is_uncacheable() {
     let sources = [("gcc", ""), ("k.c", "#include \"a.h\""), ("a.h", ""), ("a.h.gch", "")];
     assert!(facts(&sources[..3], None).contains("-a.h.gch"));
     assert_eq!(facts(&sources, None), "GCC may read the precompiled header a.h.gch");

@@ -16,7 +16,8 @@ use libc::{c_int, c_long, pid_t};
 use tokio::sync::oneshot;
 
 use super::process::{ProcessGroup, wait_for};
-use crate::accesses::{Accesses, Gap};
+use crate::TraceGap;
+use crate::accesses::Accesses;
 
 /// How the kernel names this processor's own set of system calls.
 const NATIVE_CALLS: u32 = if cfg!(target_arch = "x86_64") { 0xC000_003E } else { 0xC000_00B7 };
@@ -95,7 +96,7 @@ fn follow(leader: pid_t, accesses: &mut Accesses) {
         request(resume.into(), event.process, 0, signal as usize);
     }
     if !is_traced {
-        accesses.gap.get_or_insert(Gap::NotPermitted);
+        accesses.gap.get_or_insert(TraceGap::NotPermitted);
     }
 }
 
@@ -109,7 +110,7 @@ fn note_call(process: pid_t, accesses: &mut Accesses) {
     if !request(GET_SYSCALL_INFO, process, size_of::<SystemCall>(), &raw mut call as usize) {
         // A process that was killed meanwhile makes no further call.
         if io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH) {
-            accesses.gap.get_or_insert(Gap::NotPermitted);
+            accesses.gap.get_or_insert(TraceGap::NotPermitted);
         }
         return;
     }
@@ -127,7 +128,7 @@ fn note_call(process: pid_t, accesses: &mut Accesses) {
     };
     let status_only = libc::O_PATH as u64;
     let noted = match call.number {
-        _ if call.calls != NATIVE_CALLS => Err(Gap::Opaque),
+        _ if call.calls != NATIVE_CALLS => Err(TraceGap::Opaque),
         libc::SYS_openat => note(first, second, third),
         libc::SYS_openat2 => note(first, second, libc::O_RDONLY as u64),
         libc::SYS_newfstatat
@@ -156,9 +157,11 @@ fn note_call(process: pid_t, accesses: &mut Accesses) {
         }
         libc::SYS_connect => tracee.check_connection(second),
         // A sanitizer starts such a child to trace its own process.
-        libc::SYS_clone if first & libc::CLONE_UNTRACED as u64 != 0 => Err(Gap::Opaque),
-        libc::SYS_io_uring_setup | libc::SYS_ptrace => Err(Gap::Opaque),
-        libc::SYS_chroot | libc::SYS_pivot_root | libc::SYS_mount | libc::SYS_setns => Err(Gap::Container),
+        libc::SYS_clone if first & libc::CLONE_UNTRACED as u64 != 0 => Err(TraceGap::Opaque),
+        libc::SYS_io_uring_setup | libc::SYS_ptrace => Err(TraceGap::Opaque),
+        libc::SYS_chroot | libc::SYS_pivot_root | libc::SYS_mount | libc::SYS_setns => {
+            Err(TraceGap::Container)
+        }
         _ => Ok(()),
     };
     accesses.gap = accesses.gap.or(noted.err());
@@ -170,7 +173,7 @@ fn note_program(accesses: &mut Accesses, program: &Path) {
     accesses.note(program, false);
     let Some(meta) = program.metadata().ok().filter(|meta| meta.is_file()) else { return };
     if meta.mode() & (libc::S_ISUID | libc::S_ISGID) != 0 {
-        accesses.gap.get_or_insert(Gap::Privileged);
+        accesses.gap.get_or_insert(TraceGap::Privileged);
     }
     let mut start = Vec::new();
     let _ = File::open(program).and_then(|file| file.take(LONGEST_SHEBANG).read_to_end(&mut start));
@@ -189,7 +192,7 @@ struct Tracee(pid_t);
 
 impl Tracee {
     /// The absolute path that the name at `address` means from the open `folder`. An empty name means no path.
-    fn path(&self, folder: u64, address: u64) -> Result<Option<PathBuf>, Gap> {
+    fn path(&self, folder: u64, address: u64) -> Result<Option<PathBuf>, TraceGap> {
         let bytes = self.memory(address)?;
         let name = until_nul(&bytes);
         if name.is_absolute() || name.as_os_str().is_empty() {
@@ -199,23 +202,23 @@ impl Tracee {
             libc::AT_FDCWD => format!("/proc/{}/cwd", self.0),
             descriptor => format!("/proc/{}/fd/{descriptor}", self.0),
         };
-        Ok(Some(std::fs::read_link(link).map_err(|_| Gap::NotPermitted)?.join(name)))
+        Ok(Some(std::fs::read_link(link).map_err(|_| TraceGap::NotPermitted)?.join(name)))
     }
 
     /// A server may answer anything, unless it is not there.
-    fn check_connection(&self, address: u64) -> Result<(), Gap> {
+    fn check_connection(&self, address: u64) -> Result<(), TraceGap> {
         let bytes = self.memory(address)?;
-        let (family, name) = bytes.split_first_chunk().ok_or(Gap::Server)?;
+        let (family, name) = bytes.split_first_chunk().ok_or(TraceGap::Server)?;
         let socket = until_nul(name);
         let is_harmless = c_int::from(u16::from_ne_bytes(*family)) == libc::AF_UNIX
             && NAME_SERVICES.iter().any(|folder| socket.starts_with(folder));
-        if is_harmless { Ok(()) } else { Err(Gap::Server) }
+        if is_harmless { Ok(()) } else { Err(TraceGap::Server) }
     }
 
     /// As many bytes as a path can have, or those up to the end of the mapping.
-    fn memory(&self, address: u64) -> Result<Vec<u8>, Gap> {
+    fn memory(&self, address: u64) -> Result<Vec<u8>, TraceGap> {
         let mut bytes = vec![0; libc::PATH_MAX as usize];
-        let memory = File::open(format!("/proc/{}/mem", self.0)).map_err(|_| Gap::NotPermitted)?;
+        let memory = File::open(format!("/proc/{}/mem", self.0)).map_err(|_| TraceGap::NotPermitted)?;
         // The call itself will fail on an address that cannot be read.
         let length = memory.read_at(&mut bytes, address).unwrap_or(0);
         bytes.truncate(length);

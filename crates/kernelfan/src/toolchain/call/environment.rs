@@ -3,6 +3,7 @@
 //! The list holds only for the compilers themselves. A test records each `getenv` of theirs and compares.
 
 use super::Declined;
+use crate::model::PassThrough;
 
 /// The variables that steer nvcc, clang, GCC or their programs, by how their names start.
 const STEERING: &str = "NVCC_ NV_ NVVM LIBNVVM_ NVASM_ NVDISASM_FLAGS NVLINK_FLAGS CICC PTXAS_ CUDAFE_ OCG_ EDG_ \
@@ -19,7 +20,7 @@ pub(crate) fn steering_variables() -> Result<Vec<(String, String)>, Declined> {
     for (name, value) in std::env::vars_os() {
         let Some(name) = name.to_str() else { continue };
         let is_in = |starts: &str| starts.split(' ').any(|start| name.starts_with(start));
-        let unusable = || Declined::new(Declined::OPTION, format!("${name}"));
+        let unusable = || Declined::new(PassThrough::Option, format!("${name}"));
         if is_in(WITH_SIDE_EFFECTS) && !value.is_empty() {
             return Err(unusable());
         }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::{CompilerCall, Declined, Driver};
+use crate::model::PassThrough;
 use crate::toolchain::discover::programs::variable;
 
 const VERBOSE: &str = "HIPCC_VERBOSE";
@@ -12,21 +13,21 @@ const VERBOSE: &str = "HIPCC_VERBOSE";
 /// The call of clang that these words for hipcc come to.
 pub(crate) fn through_hipcc(words: &[String], folder: &Path) -> Result<CompilerCall, Declined> {
     if variable(VERBOSE).is_some() || variable("HIP_PLATFORM").is_some_and(|platform| platform != "amd") {
-        return Err(Declined::new(Declined::OPTION, "HIPCC_VERBOSE or HIP_PLATFORM is set"));
+        return Err(Declined::new(PassThrough::Option, "HIPCC_VERBOSE or HIP_PLATFORM is set"));
     }
     let asked =
         Command::new(&words[0]).args(&words[1..]).arg("-###").env(VERBOSE, "1").stdin(Stdio::null()).output();
-    let asked = asked.map_err(|error| Declined::new(Declined::TOOLCHAIN, error))?;
+    let asked = asked.map_err(|error| Declined::new(PassThrough::Toolchain, error))?;
     let said = String::from_utf8_lossy(&[asked.stdout, asked.stderr].concat()).into_owned();
     // A warning of hipcc's own would be lost, and a shell would fill in a variable.
     let is_clear =
         asked.status.success() && !said.lines().any(|line| line.to_lowercase().starts_with("warning"));
     let line = said.lines().find_map(|line| line.strip_prefix("hipcc-cmd: "));
     let words = line.filter(|line| is_clear && !line.contains(['$', '`'])).and_then(shlex::split);
-    let mut words = words.ok_or_else(|| Declined::new(Declined::STEPS, &said))?;
+    let mut words = words.ok_or_else(|| Declined::new(PassThrough::Steps, &said))?;
     words.retain(|word| word != "-###");
     let call = CompilerCall::parse(&words, folder, false)?;
     (call.driver == Driver::Clang)
         .then_some(call)
-        .ok_or_else(|| Declined::new(Declined::OTHER_COMPILER, &words[0]))
+        .ok_or_else(|| Declined::new(PassThrough::OtherCompiler, &words[0]))
 }

@@ -12,9 +12,10 @@ use kernelfan_engine::path::file_name;
 
 pub(crate) use self::environment::steering_variables;
 pub(crate) use self::hipcc::through_hipcc;
-pub(crate) use self::options::CallOption;
+pub(crate) use self::options::{CallOption, is_relocatable};
 use self::options::{Role, split_options};
 use super::discover::programs::variable;
+use crate::model::PassThrough;
 use crate::{Emit, Language};
 
 const DEEPEST_RESPONSE_FILE: usize = 8;
@@ -23,24 +24,13 @@ const LONGEST_RESPONSE_FILE: u64 = 16 << 20;
 /// Why a call is left to the plain compiler.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Declined {
-    /// One of a few, which `cache stats` counts.
-    pub(crate) reason: &'static str,
+    pub(crate) reason: PassThrough,
     /// For the log.
     pub(crate) detail: String,
 }
 
 impl Declined {
-    pub(crate) const OTHER_COMPILER: &str = "it is no compile of CUDA by nvcc, or of HIP by clang or hipcc";
-    pub(crate) const NO_COMPILE: &str = "it does not compile one source to one file";
-    pub(crate) const OPTION: &str = "it has an option that only the plain compiler obeys";
-    pub(crate) const RESPONSE_FILE: &str = "its response file is not understood";
-    pub(crate) const TOOLCHAIN: &str = "its toolchain could not be examined";
-    pub(crate) const WRAPPER: &str = "its compiler is a wrapper or another launcher";
-    pub(crate) const STEPS: &str = "its steps are not understood";
-    pub(crate) const FAILED: &str = "the compile failed";
-    pub(crate) const OWN_FAULT: &str = "kernelfan could not do its part";
-
-    pub(crate) fn new(reason: &'static str, detail: impl ToString) -> Self {
+    pub(crate) fn new(reason: PassThrough, detail: impl ToString) -> Self {
         Self { reason, detail: detail.to_string() }
     }
 }
@@ -108,7 +98,8 @@ impl CompilerCall {
     /// Relative paths in `words` start at `folder`. With `obeys_variables`, nvcc's variables add their options.
     pub(crate) fn parse(words: &[String], folder: &Path, obeys_variables: bool) -> Result<Self, Declined> {
         let program = words.first().cloned().unwrap_or_default();
-        let driver = Driver::of(&program).ok_or_else(|| Declined::new(Declined::OTHER_COMPILER, &program))?;
+        let driver =
+            Driver::of(&program).ok_or_else(|| Declined::new(PassThrough::OtherCompiler, &program))?;
         let mut reader = Reader { driver, folder, options: Vec::new(), arguments: Vec::new() };
         let added =
             |name| variable(name).filter(|_| obeys_variables && driver == Driver::Nvcc).unwrap_or_default();
@@ -121,18 +112,20 @@ impl CompilerCall {
         let only = |role| match with_role(role).collect::<Vec<_>>()[..] {
             [] => Ok(None),
             [option] => Ok(Some(option.value.clone().unwrap_or_default())),
-            [first, second, ..] => Err(Declined::new(Declined::NO_COMPILE, format!("{first} and {second}"))),
+            [first, second, ..] => {
+                Err(Declined::new(PassThrough::NoCompile, format!("{first} and {second}")))
+            }
         };
         let source =
-            only(Role::Input)?.ok_or_else(|| Declined::new(Declined::NO_COMPILE, "it has no source"))?;
-        let emit = emit(&options).ok_or_else(|| Declined::new(Declined::NO_COMPILE, "it has no -c"))?;
+            only(Role::Input)?.ok_or_else(|| Declined::new(PassThrough::NoCompile, "it has no source"))?;
+        let emit = emit(&options).ok_or_else(|| Declined::new(PassThrough::NoCompile, "it has no -c"))?;
         check_language(driver, &options, &source)?;
         let with_extension =
             |path: &str, extension| Path::new(path).with_extension(extension).to_string_lossy().into_owned();
         let output = match only(Role::Output)? {
             Some(output) if output != "-" => output,
             None if emit == Emit::Object => with_extension(file_name(&source), "o"),
-            _ => return Err(Declined::new(Declined::NO_COMPILE, "it names no output file")),
+            _ => return Err(Declined::new(PassThrough::NoCompile, "it names no output file")),
         };
         let depfile = match (only(Role::Depfile)?, only(Role::DepfilePath)?) {
             (None, None)
@@ -148,7 +141,7 @@ impl CompilerCall {
             }),
             _ => {
                 return Err(Declined::new(
-                    Declined::OPTION,
+                    PassThrough::Option,
                     "its options for a depfile name no file to write",
                 ));
             }
@@ -205,7 +198,7 @@ impl Reader<'_> {
 
     /// Notes the options in a text that the compiler will read by itself. They must all be settings.
     fn skim(&mut self, text: &str, depth: usize) -> Result<(), Declined> {
-        let unclear = || Declined::new(Declined::RESPONSE_FILE, text);
+        let unclear = || Declined::new(PassThrough::ResponseFile, text);
         let words =
             shlex::split(&text.replace('\r', " ")).filter(|_| !text.contains('#')).ok_or_else(unclear)?;
         let (options, arguments) = (self.options.len(), self.arguments.len());
@@ -225,7 +218,7 @@ impl Reader<'_> {
         let text = (is_readable && depth < DEEPEST_RESPONSE_FILE).then(|| std::fs::read_to_string(path).ok());
         text.flatten()
             .filter(|text| !text.contains(['\0', '\u{feff}']))
-            .ok_or_else(|| Declined::new(Declined::RESPONSE_FILE, name))
+            .ok_or_else(|| Declined::new(PassThrough::ResponseFile, name))
     }
 }
 
@@ -249,7 +242,7 @@ fn check_language(driver: Driver, options: &[CallOption], source: &str) -> Resul
     match (driver, language) {
         (Driver::Nvcc, Some("cu")) | (Driver::Clang, Some("hip")) => Ok(()),
         (Driver::Hipcc, Some("hip" | "cu" | "cpp" | "cxx" | "cc")) => Ok(()),
-        _ => Err(Declined::new(Declined::OTHER_COMPILER, source)),
+        _ => Err(Declined::new(PassThrough::OtherCompiler, source)),
     }
 }
 
@@ -261,7 +254,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
         let call = CompilerCall::parse(&shlex::split(line).unwrap(), folder.path(), false)?;
-        call.side_effect().map_or(Ok(call), |option| Err(Declined::new(Declined::OPTION, option)))
+        call.side_effect().map_or(Ok(call), |option| Err(Declined::new(PassThrough::Option, option)))
     }
 
     #[test]
@@ -295,22 +288,22 @@ mod tests {
     fn what_is_unclear_or_writes_more_is_declined() {
         let files = [("loop", "-optf loop"), ("quoted", "-o \"a b\"")];
         for (line, reason) in [
-            ("g++ -c k.cu", Declined::OTHER_COMPILER),
-            ("nvcc -c k.cpp", Declined::OTHER_COMPILER),
-            ("clang -c k.cpp -x hip", Declined::OTHER_COMPILER),
-            ("nvcc k.cu -o program", Declined::NO_COMPILE),
-            ("nvcc -c a.cu b.cu", Declined::NO_COMPILE),
-            ("nvcc -c k.cu -o", Declined::NO_COMPILE),
-            ("clang -c k.hip -o -", Declined::NO_COMPILE),
-            ("nvcc -c k.cu -keep", Declined::OPTION),
-            ("nvcc -c k.cu -Xcompiler=-O2,--coverage", Declined::OPTION),
-            ("clang -c k.hip --offload-arch=native", Declined::OPTION),
-            ("nvcc -c k.cu -MF d", Declined::OPTION),
-            ("clang -c k.hip -Wp,-MD,d", Declined::OPTION),
-            ("clang -c k.hip -ftime-trace", Declined::OPTION),
-            ("nvcc -c k.cu -optf loop", Declined::RESPONSE_FILE),
-            ("nvcc -c k.cu -optf quoted", Declined::RESPONSE_FILE),
-            ("clang -c k.hip @absent", Declined::RESPONSE_FILE),
+            ("g++ -c k.cu", PassThrough::OtherCompiler),
+            ("nvcc -c k.cpp", PassThrough::OtherCompiler),
+            ("clang -c k.cpp -x hip", PassThrough::OtherCompiler),
+            ("nvcc k.cu -o program", PassThrough::NoCompile),
+            ("nvcc -c a.cu b.cu", PassThrough::NoCompile),
+            ("nvcc -c k.cu -o", PassThrough::NoCompile),
+            ("clang -c k.hip -o -", PassThrough::NoCompile),
+            ("nvcc -c k.cu -keep", PassThrough::Option),
+            ("nvcc -c k.cu -Xcompiler=-O2,--coverage", PassThrough::Option),
+            ("clang -c k.hip --offload-arch=native", PassThrough::Option),
+            ("nvcc -c k.cu -MF d", PassThrough::Option),
+            ("clang -c k.hip -Wp,-MD,d", PassThrough::Option),
+            ("clang -c k.hip -ftime-trace", PassThrough::Option),
+            ("nvcc -c k.cu -optf loop", PassThrough::ResponseFile),
+            ("nvcc -c k.cu -optf quoted", PassThrough::ResponseFile),
+            ("clang -c k.hip @absent", PassThrough::ResponseFile),
         ] {
             assert_eq!(
                 parse(line, &files).map(drop).map_err(|declined| declined.reason),

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::{Declined, Driver};
+use crate::model::PassThrough;
 use crate::toolchain::discover::flags::ExpandedFlags;
 
 /// nvcc's options that take a value, each as its short name and its long one. The value follows `=` or as the next word.
@@ -109,6 +110,18 @@ pub(crate) struct CallOption {
     pub(super) role: Role,
 }
 
+/// Whether the device code of a call with these options awaits a device link.
+pub(crate) fn is_relocatable(options: &[CallOption]) -> bool {
+    let verdict = |option: &CallOption| match &*option.name {
+        "-rdc" => Some(option.value.as_deref() == Some("true")),
+        "-dc" | "-fgpu-rdc" | "-fcuda-rdc" => Some(true),
+        "-dw" | "-fno-gpu-rdc" => Some(false),
+        _ => None,
+    };
+    options.iter().any(|option| option.name == "-dlto")
+        || options.iter().rev().find_map(verdict).unwrap_or(false)
+}
+
 impl CallOption {
     pub(crate) fn is_arch(&self) -> bool {
         self.role == Role::Arch
@@ -166,7 +179,7 @@ pub(super) fn split_options(driver: Driver, words: &[String]) -> Result<Vec<Call
             Value::None => None,
             Value::Joined(value) => Some(value.to_owned()),
             Value::Next => {
-                let missing = || Declined::new(Declined::NO_COMPILE, format!("{word} has no value"));
+                let missing = || Declined::new(PassThrough::NoCompile, format!("{word} has no value"));
                 own.push(words.next().ok_or_else(missing)?.clone());
                 own.last().cloned()
             }

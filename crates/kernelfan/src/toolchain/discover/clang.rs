@@ -12,8 +12,9 @@ use super::environments::{CLANG_FOLDERS, Installed, PINNED, below, own_amd_tools
 use super::flags::{ExpandedFlags, is_for_one_pass, values};
 use super::programs::{Candidate, leading_number};
 use super::search_path::search_path;
+use crate::graph::{Tracking, in_scratch};
 use crate::model::ToolKind;
-use crate::toolchain::route::{Bindings, Route, Stage, Tracking, Word, in_scratch, words};
+use crate::toolchain::route::{Bindings, Route, Stage, Word, words};
 use crate::toolchain::user_flags::FlagInputs;
 use crate::toolchain::{RouteOptions, RouteRequest, Toolchain, Toolchains, WITHHELD};
 use crate::{Cause, Problem};

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use super::environments::{Installed, PINNED, below};
 use super::programs::{Candidate, variable};
 use crate::Problem;
+use crate::graph::in_scratch;
 use crate::model::Arch;
 use crate::model::ToolKind;
-use crate::toolchain::route::{Word, in_scratch, words};
+use crate::toolchain::route::{Word, words};
 use crate::toolchain::{RouteOptions, RouteRequest, Toolchain, Toolchains, WITHHELD};
 
 const INSTALL: &str = "install NVIDIA's CUDA toolkit (no GPU or driver is needed), and put nvcc on PATH or set CUDA_PATH. \

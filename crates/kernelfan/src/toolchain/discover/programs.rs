@@ -8,11 +8,12 @@ use std::sync::Arc;
 use kernelfan_engine::os::{self, SystemCommand, is_executable, library_folders, program_folders};
 use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::{self, file_name, is_bare_name, parent};
-use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe, SCRATCH, TRACED};
+use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe, Role, SCRATCH, TRACED};
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
-use crate::toolchain::{Toolchains, classify};
+use crate::graph::classify;
+use crate::toolchain::Toolchains;
 
 /// Libraries that compilers load, but that have no part in what they write.
 const IRRELEVANT_LIBRARIES: [&str; 16] = [
@@ -53,13 +54,6 @@ pub(crate) struct Candidate {
 
 pub(crate) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// Whether `program` finds all that it reads by its arguments or from its own place. GCC and nvcc have paths built in,
-/// and ocloc loads libraries by name.
-pub(crate) fn is_relocatable(program: &str) -> bool {
-    let starts = ["clang", "amdclang", "lld", "ld.lld", "llvm-", "spirv-val", "cicc", "ptxas", "fatbinary"];
-    starts.iter().any(|start| file_name(program).starts_with(start))
 }
 
 pub(crate) fn leading_number(text: &str) -> Option<u32> {
@@ -190,7 +184,7 @@ impl Toolchains {
         let host = command.windows(2).filter(|pair| pair[0] == "-ccbin").map(|pair| &pair[1]);
         let traced = self.tracing_for([&command[0]].into_iter().chain(host));
         let tools = self.tools(&command[..1], traced.as_slice()).inspect_err(|_| probe.forget())?;
-        let job = Job::new("probe", vec![command], tools, classify::answer);
+        let job = Job::new(Role::Probe, vec![command], tools, classify::answer);
         let outcome = run_question(probe, Job { environment: self.environment.clone(), ..job });
         match classify::problem_of(&outcome.ending) {
             Some(problem) if !outcome.is_reusable() => Err(problem),
@@ -236,7 +230,7 @@ fn loaded_by(probe: &mut Probe, lister: Option<&str>, program: &str) -> Vec<Stri
     let (listed, beside) = match lister {
         Some(lister) => {
             let command = vec![lister.into(), program.into()];
-            let job = Job::new("list libraries", vec![command], Inputs::default(), classify::answer);
+            let job = Job::new(Role::Probe, vec![command], Inputs::default(), classify::answer);
             let log = run_question(probe, job).log;
             let listed = os::listed_libraries(&log).map(|(name, path)| (name.into(), path.map(Into::into)));
             (listed.collect(), format!("{}/lib", parent(parent(&real))))

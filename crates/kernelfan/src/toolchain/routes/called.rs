@@ -9,10 +9,12 @@ use kernelfan_engine::path::{is_bare_name, join};
 use kernelfan_engine::{Engine, Inputs, Key, PathState, Roots, SearchPath};
 
 use super::{cuda_steps, hip_steps};
+use crate::graph::Tracking;
+use crate::model::PassThrough;
 use crate::toolchain::call::{CallOption, CompilerCall, Declined, Driver, steering_variables};
 use crate::toolchain::discover::flags::define;
 use crate::toolchain::discover::programs::{is_stand_in, variable};
-use crate::toolchain::route::{Route, Split, Stage, Tracking, Word, words};
+use crate::toolchain::route::{Route, Split, Stage, Word, words};
 use crate::toolchain::{RouteOptions, RouteRequest, SourcePositions, Toolchains};
 use crate::{Cause, Problem};
 
@@ -23,7 +25,7 @@ const VISIBLE_GPUS: &str = "CUDA_VISIBLE_DEVICES";
 
 impl From<Problem> for Declined {
     fn from(problem: Problem) -> Self {
-        Self::new(Self::TOOLCHAIN, problem.message)
+        Self::new(PassThrough::Toolchain, problem.message)
     }
 }
 
@@ -36,7 +38,7 @@ pub(crate) fn route(engine: &Arc<Engine>, call: &CompilerCall) -> Result<Route, 
         environment: for_probes,
         environments: Arc::default(),
     };
-    let missing = || Declined::new(Declined::TOOLCHAIN, format!("{} was not found", call.program));
+    let missing = || Declined::new(PassThrough::Toolchain, format!("{} was not found", call.program));
     let program = toolchains.which(&call.program).ok_or_else(missing)?;
     toolchains.check_no_wrapper(&program)?;
     let request = RouteRequest {
@@ -69,7 +71,7 @@ pub(crate) fn route(engine: &Arc<Engine>, call: &CompilerCall) -> Result<Route, 
         environment.extend(variable("PWD").filter(is_alias).map(|path| ("PWD".into(), path)));
     }
     match engine.files().shortage() {
-        Some(fault) => Err(Declined::new(Declined::OWN_FAULT, fault)),
+        Some(fault) => Err(Declined::new(PassThrough::OwnFault, fault)),
         None => Ok(Route { environment, keeps_paths: true, ..route }.finish()),
     }
 }
@@ -154,7 +156,7 @@ impl Toolchains {
     /// A wrapper may set variables or add options, which no list of steps shows.
     fn check_no_wrapper(&self, program: &str) -> Result<(), Declined> {
         let is_wrapper = is_stand_in(program.as_ref()) || self.is_wrapper(program);
-        if is_wrapper { Err(Declined::new(Declined::WRAPPER, program)) } else { Ok(()) }
+        if is_wrapper { Err(Declined::new(PassThrough::Wrapper, program)) } else { Ok(()) }
     }
 
     /// The host compiler that nvcc says it would run, and whether a link to ccache or its like stands before it.
@@ -185,6 +187,6 @@ impl Toolchains {
             .position(|path| !is_stand_in(path.as_ref()))
             .filter(|at| *at == 0 || chosen.is_none());
         let host = position.and_then(|position| Some((self.which(&found[position])?, position > 0)));
-        host.ok_or_else(|| Declined::new(Declined::WRAPPER, found.join(", ")))
+        host.ok_or_else(|| Declined::new(PassThrough::Wrapper, found.join(", ")))
     }
 }

@@ -5,11 +5,12 @@ use kernelfan_engine::path::parent;
 use kernelfan_engine::{Key, Roots, SCRATCH};
 
 use super::cuda_steps;
+use crate::graph::Tracking;
 use crate::model::{Arch, HostFormat};
 use crate::toolchain::discover::cuda_toolkit::{Toolkit, ptx_file};
 use crate::toolchain::discover::host_compiler::CCBIN;
 use crate::toolchain::host_link::HostLink;
-use crate::toolchain::route::{Route, Split, Stage, Tracking, Word, words};
+use crate::toolchain::route::{Route, Split, Stage, Word, words};
 use crate::toolchain::{DeviceLinking, HostTarget, RouteOptions, RouteRequest, SourcePositions, Toolchains};
 use crate::{Cause, Cudart, Emit, Problem};
 
@@ -134,7 +135,8 @@ impl Nvcc<'_> {
     fn single(&self) -> Result<Vec<Vec<Word>>, Problem> {
         let arch = self.request.arch();
         let relocatable = (self.linking != DeviceLinking::None).then_some("-rdc=true");
-        let code = words![format!("-arch={}", arch.id), ..relocatable, ..identity("-Xcicc")];
+        let code =
+            words![Word::Archs(vec![format!("-arch={}", arch.id)]), ..relocatable, ..identity("-Xcicc")];
         if arch.is_ptx() {
             Ok(vec![self.compile(words!["-ptx", ..code], Word::Output)])
         } else if self.has_lines {

@@ -11,12 +11,12 @@
 
 use kernelfan_engine::os::is_executable;
 use kernelfan_engine::path::{file_name, is_bare_name};
-use kernelfan_engine::{SCRATCH, os};
+use kernelfan_engine::{Role, SCRATCH, os};
 
 use crate::Emit;
+use crate::graph::{CacheKey, DEPFILE, Reads, Step, StepFile, Tracking, in_scratch};
 use crate::toolchain::SourcePositions;
-use crate::toolchain::driver_steps::{DriverSplit, DriverStep, DriverSteps, StepFile, StepInput};
-use crate::toolchain::route::{DEPFILE, Route, in_scratch};
+use crate::toolchain::{DriverSplit, DriverSteps, Route};
 
 pub(super) const SPLIT: DriverSplit = DriverSplit { question, read };
 
@@ -59,7 +59,7 @@ fn question(command: Vec<String>) -> Vec<String> {
 }
 
 fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
-    let (mut steps, mut messages, mut variables) = (Vec::<DriverStep>::new(), String::new(), Vec::new());
+    let (mut steps, mut messages, mut variables) = (Vec::<Step>::new(), String::new(), Vec::new());
     let stem = std::path::Path::new(source).file_stem()?.to_str()?;
     let device_name = |name: &str| {
         DEVICE_FILES
@@ -115,44 +115,46 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
             // This puts the source's own text, with its comments, into the PTX.
             "cicc" if has("--show-src") || has("-show-src") => return None,
             "cicc" => {
-                let mut step = DriverStep::new("cicc", command, &steps, device_name);
+                let mut step = Step::connected(Role::DeviceCompile, command, &steps, device_name);
                 step.outputs.retain(|file| {
-                    DEVICE_FILES.iter().any(|(ending, is_kept)| *is_kept && file.own.ends_with(ending))
+                    DEVICE_FILES.iter().any(|(ending, is_kept)| *is_kept && file.name.ends_with(ending))
                 });
                 step.outputs
-                    .retain(|file| route.request.options.emit == Emit::Object || file.own.ends_with(".ptx"));
+                    .retain(|file| route.request.options.emit == Emit::Object || file.name.ends_with(".ptx"));
                 step.archs = with_version(step.value("-arch")?.strip_prefix("compute_")?);
                 let preprocess = steps.iter_mut().find(|earlier| {
-                    step.needs.iter().any(|file| file.own.ends_with(".ii") && earlier.writes(&file.shared))
+                    step.inputs.iter().any(|file| file.name.ends_with(".ii") && earlier.writes(&file.id))
                 });
                 preprocess?.archs.clone_from(&step.archs);
                 step
             }
             "ptxas" => {
                 let version = command.iter().find_map(|word| word.strip_prefix("-arch=sm_"));
-                DriverStep {
-                    archs: version.map(with_version).unwrap_or_default(),
-                    ..DriverStep::new("ptxas", command, &steps, device_name)
-                }
+                let archs = version.map(with_version).unwrap_or_default();
+                Step { archs, ..Step::connected(Role::Assemble, command, &steps, device_name) }
             }
-            "cudafe++" => DriverStep::new("cudafe++", command, &steps, str::to_owned),
+            "cudafe++" => Step::connected(Role::HostFrontEnd, command, &steps, str::to_owned),
             "fatbinary" => {
-                let mut step = DriverStep::new("fatbinary", command, &steps, str::to_owned);
-                step.outputs.retain(|file| file.own.ends_with(".c"));
-                DriverStep { is_stored: false, ..step }
+                let mut step = Step::connected(Role::Bundle, command, &steps, str::to_owned);
+                step.outputs.retain(|file| file.name.ends_with(".c"));
+                step.unstored()
             }
-            _ if has("-E") && has(source) => host_step("preprocess", StepInput::Source, command, &steps),
+            _ if has("-E") && has(source) => {
+                let reads = Reads::Source(source.into(), Tracking::Depfile);
+                host_step(Role::Preprocess, reads, command, &steps).unstored()
+            }
             _ if has("-c") => {
-                let mut step = host_step("host compile", StepInput::Headers, command, &steps);
+                let mut step = host_step(Role::HostCompile, Reads::IncludesOfInputs, command, &steps);
                 // The host's source includes the stubs that one cicc wrote, and those include the fatbin.
-                let named = |program, option| {
-                    steps.iter().find(|step| step.name == program)?.value(option).map(file_name)
-                };
-                for name in [named("cudafe++", "--stub_file_name")?, named("cicc", "--include_file_name")?] {
+                let named =
+                    |role, option| steps.iter().find(|step| step.role == role)?.value(option).map(file_name);
+                let stubs = named(Role::HostFrontEnd, "--stub_file_name")?;
+                for name in [stubs, named(Role::DeviceCompile, "--include_file_name")?] {
                     steps.iter().find(|step| step.writes(name))?;
-                    step.needs.push(StepFile { shared: name.into(), own: name.into() });
+                    step.inputs.push(StepFile::named(name));
                 }
-                step
+                // Its messages quote the source, which its key lacks.
+                Step { keys: vec![CacheKey::EXACT_IF_SILENT], ..step }
             }
             _ => return None,
         };
@@ -166,26 +168,22 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
         steps.push(step);
     }
     // nvcc's profile and its variables may add options that the route has not seen.
-    let positions = steps.iter().map(|step| SourcePositions::of(&step.command)).max()?.max(route.positions);
+    let positions =
+        steps.iter().map(|step| SourcePositions::of(&step.commands[0])).max()?.max(route.positions);
     // In clang, the name of a lambda or an unnamed type has its file and line, and `__PRETTY_FUNCTION__` shows it.
-    let is_for_clang = steps.iter().flat_map(|step| &step.command).any(|word| word == "--clang");
+    let is_for_clang = steps.iter().flat_map(|step| &step.commands[0]).any(|word| word == "--clang");
     let keeps_lines = positions != SourcePositions::None || is_for_clang;
-    steps
-        .iter_mut()
-        .for_each(|step| step.ignores_lines = ["cicc", "cudafe++"].contains(&step.name) && !keeps_lines);
+    let reads_text = |step: &&mut Step| matches!(step.role, Role::DeviceCompile | Role::HostFrontEnd);
+    for step in steps.iter_mut().filter(reads_text).filter(|_| !keeps_lines) {
+        step.keys = vec![CacheKey::WITHOUT_PATHS, CacheKey::WITHOUT_LINES, CacheKey::EXACT];
+    }
     Some(DriverSteps { steps, messages })
 }
 
-/// A run of the host compiler. It is not stored: its messages quote the source, which the key of a later step lacks.
-fn host_step(
-    name: &'static str,
-    input: StepInput,
-    command: Vec<String>,
-    earlier: &[DriverStep],
-) -> DriverStep {
-    let mut step =
-        DriverStep { input, is_stored: false, ..DriverStep::new(name, command, earlier, str::to_owned) };
-    step.command.extend(["-MD", "-MT", "out", "-MF", &in_scratch(DEPFILE)].map(String::from));
+/// A run of the host compiler, which lists the headers that it reads.
+fn host_step(role: Role, reads: Reads, command: Vec<String>, earlier: &[Step]) -> Step {
+    let mut step = Step { reads, ..Step::connected(role, command, earlier, str::to_owned) };
+    step.commands[0].extend(["-MD", "-MT", "out", "-MF", &in_scratch(DEPFILE)].map(String::from));
     step
 }
 

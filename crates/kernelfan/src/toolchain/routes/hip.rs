@@ -2,18 +2,21 @@
 
 use kernelfan_engine::os::{NULL_DEVICE, SYSTEM, System};
 use kernelfan_engine::path::{is_absolute, parent};
-use kernelfan_engine::{Headers, Job, Key, Probe, SearchPath};
+use kernelfan_engine::{Headers, Job, Key, Probe, Role, SearchPath};
 
 use super::hip_steps;
 use crate::Problem;
+use crate::graph::classify;
+use crate::graph::{DEPFILE, Tracking};
 use crate::model::{Emit, HostFormat};
+use crate::toolchain::bitcode_split::SplitFlags;
 use crate::toolchain::discover::clang::{Clang, common, front_end, line_tables};
 use crate::toolchain::discover::environments::rocm_prefix;
 use crate::toolchain::discover::flags;
 use crate::toolchain::discover::rocm::Libraries;
 use crate::toolchain::host_link::HostLink;
-use crate::toolchain::route::{Bindings, DEPFILE, Route, Split, Tracking, Word, words};
-use crate::toolchain::{DeviceLinking, HostTarget, RouteOptions, RouteRequest, Toolchains, classify};
+use crate::toolchain::route::{Bindings, Route, Split, Word, words};
+use crate::toolchain::{DeviceLinking, HostTarget, RouteOptions, RouteRequest, Toolchains};
 
 const RUNTIME_HEADER: &str = "hip/hip_runtime.h";
 /// Clang puts it before every HIP source.
@@ -21,6 +24,26 @@ const CLANG_HEADER: &str = "__clang_hip_runtime_wrapper.h";
 /// As `-isystem`, these would break the C++ library's `#include_next`.
 const SYSTEM_HEADERS: [&str; 2] = ["/usr/include", "/usr/local/include"];
 const ANY_DEVICE: [&str; 3] = ["--offload-device-only", "--offload-arch=gfx900", "-nogpulib"];
+
+const SPLIT_FLAGS: SplitFlags = SplitFlags {
+    whole: &[
+        "-w",
+        "-ffast-math",
+        "-munsafe-fp-atomics",
+        "-fgpu-flush-denormals-to-zero",
+        "-mwavefrontsize64",
+        "-mno-wavefrontsize64",
+        "-mcumode",
+        "-mno-cumode",
+        "-fno-exceptions",
+        "-fno-rtti",
+        "-fno-strict-aliasing",
+        "-fPIC",
+    ],
+    starts: &["-D", "-U", "-I", "-W", "-std=", "--gpu-max-threads-per-block="],
+    needing_source: &[],
+    last_own_define: None,
+};
 
 pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
     let options = &*request.options;
@@ -57,8 +80,8 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
         ),
         false => (&["--offload-device-only", "--no-gpu-bundle-output", "-c"], Tracking::Depfile),
     };
-    let archs =
-        words![..machine.iter(), ..request.archs.iter().map(|arch| format!("--offload-arch={}", arch.id))];
+    let archs = request.archs.iter().map(|arch| format!("--offload-arch={}", arch.id));
+    let archs = words![..machine.iter(), Word::Archs(archs.collect())];
     // Clang would hash the absolute path.
     let identity = Word::Derived(|names| format!("-cuid={}", names.identity()));
     let compile = words![
@@ -81,14 +104,14 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
     let dialect = words![..start, ..ANY_DEVICE, ..machine.iter(), ..front_end(options)];
     // Only on Linux have the stages been held against the plain command.
     let may_split = SYSTEM == System::Linux;
-    let precompiled = if is_object || is_linked || !may_split {
+    let split = if is_object || is_linked || !may_split {
         None
     } else {
-        toolchains.precompiled_split(&rocm.clang.0, options, &compile)
+        toolchains.bitcode_split(&rocm.clang.0, options, &SPLIT_FLAGS, &compile)
     };
     let route = toolchains.clang_route(request, &rocm.clang, &dialect, tracking, compile, link)?;
     if !is_object {
-        return Ok(Route { split: precompiled.map(Split::Precompiled), ..route });
+        return Ok(Route { split, ..route });
     }
     let clang = &rocm.clang.0;
     let cross = |target: &HostTarget| toolchains.which(&format!("{}-g++", target.triple)).is_some();
@@ -206,7 +229,7 @@ fn reads_runtime_header(toolchains: &Toolchains, clang: &Clang, start: &[Word]) 
         let outcome = probe.run(Job {
             headers: Some(headers),
             environment: toolchains.environment.clone(),
-            ..Job::new("probe", vec![command], tools, classify::answer)
+            ..Job::new(Role::Probe, vec![command], tools, classify::answer)
         });
         let error = outcome.log.lines().find_map(|line| Some(line.split_once("error: ")?.1));
         if outcome.succeeded() { Ok(()) } else { Err(unusable(error.unwrap_or("it failed"))) }

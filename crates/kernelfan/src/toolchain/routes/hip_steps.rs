@@ -1,17 +1,17 @@
 //! Reads the steps that `clang -###` prints for a HIP host object: for each arch a compile and a link, then the bundler,
 //! then the host's compile. With `-fgpu-rdc` there are no links, and the bundler comes last.
 
-use kernelfan_engine::Inputs;
 use kernelfan_engine::path::file_name;
+use kernelfan_engine::{Inputs, Role};
 
-use crate::toolchain::driver_steps::{DriverSplit, DriverStep, DriverSteps, StepInput};
-use crate::toolchain::route::{DEPFILE, Route, in_scratch};
+use crate::graph::{DEPFILE, Reads, Step, Tracking, in_scratch};
+use crate::toolchain::{DriverSplit, DriverSteps, Route};
 
 pub(super) const SPLIT: DriverSplit =
     DriverSplit { question: |command| [command, vec!["-###".into()]].concat(), read };
 
 fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
-    let (mut steps, mut archs) = (Vec::<DriverStep>::new(), route.request.archs.iter());
+    let (mut steps, mut archs) = (Vec::<Step>::new(), route.request.archs.iter());
     for line in answer.lines().filter(|line| line.starts_with(" \"")) {
         let command = shlex::split(line)?;
         // Each arch has device libraries of its own, and another arch's must not be in this step's key.
@@ -20,29 +20,25 @@ fn read(answer: &str, source: &str, route: &Route) -> Option<DriverSteps> {
         };
         let tools =
             Some(Inputs::new(route.tools.iter().filter(|tool| is_used(&tool.path)).cloned().collect()));
-        let mut step =
-            DriverStep { tools, ..DriverStep::new("bundle", command, &steps, without_random_part) };
-        let has = |option: &str| step.command.iter().any(|word| word == option);
-        match file_name(&step.command[0]) {
-            _ if has("-cc1") && has(source) => {
-                step.name = "host compile";
-                if has("-fcuda-is-device") {
+        let program = file_name(&command[0]).to_owned();
+        let mut step = Step { tools, ..Step::connected(Role::Bundle, command, &steps, without_random_part) };
+        match program.as_str() {
+            _ if step.has("-cc1") && step.has(source) => {
+                step.role = Role::HostCompile;
+                if step.has("-fcuda-is-device") {
                     let arch = archs.next();
                     if arch.is_some_and(|arch| step.value("-target-cpu") != Some(&arch.processor())) {
                         return None;
                     }
-                    (step.name, step.archs) =
-                        ("device compile", arch.iter().map(|arch| arch.id.clone()).collect());
+                    (step.role, step.archs) =
+                        (Role::DeviceCompile, arch.iter().map(|arch| arch.id.clone()).collect());
                 }
-                step.command.splice(
-                    2..2,
-                    ["-dependency-file", &in_scratch(DEPFILE), "-MT", "out", "-sys-header-deps"]
-                        .map(String::from),
-                );
-                step.input = StepInput::Source;
+                let tracking = ["-dependency-file", &in_scratch(DEPFILE), "-MT", "out", "-sys-header-deps"];
+                step.commands[0].extend(tracking.map(String::from));
+                step.reads = Reads::Source(source.into(), Tracking::Depfile);
             }
-            "lld" | "ld.lld" => (step.name, step.archs) = ("device link", steps.last()?.archs.clone()),
-            name if name.starts_with("clang-offload-bundler") => step.is_stored = false,
+            "lld" | "ld.lld" => (step.role, step.archs) = (Role::Link, steps.last()?.archs.clone()),
+            name if name.starts_with("clang-offload-bundler") => step.keys.clear(),
             _ => return None,
         }
         steps.push(step);

@@ -7,16 +7,18 @@
 use kernelfan_engine::SearchPath;
 
 use crate::Problem;
+use crate::graph::{Tracking, in_scratch};
 use crate::model::Arch;
+use crate::toolchain::bitcode_split::SplitFlags;
 use crate::toolchain::discover::clang::{LINKED_PARTS, RAW_BITCODE, common, front_end, line_tables};
 use crate::toolchain::discover::flags;
 use crate::toolchain::discover::programs::leading_number;
 use crate::toolchain::discover::rocm::{Rocm, TRIPLE};
-use crate::toolchain::route::{Fallback, Route, Split, Stage, Tracking, Word, in_scratch, words};
+use crate::toolchain::route::{Fallback, Route, Stage, Word, words};
 use crate::toolchain::{RouteRequest, Toolchains};
 
 /// Older libraries define a `printf` that prints nothing. Under this name, a call of it fails to link.
-pub(super) const HIDE_PRINTF: &str = "printf(...)=__unbound_printf(__VA_ARGS__)";
+const HIDE_PRINTF: &str = "printf(...)=__unbound_printf(__VA_ARGS__)";
 /// What the usual command says of a source that calls or redefines `printf`, or calls a media built-in.
 const FALLBACK_SIGNS: &[&str] =
     &["__unbound_printf", "'printf'", "undeclared identifier 'amd_", "function 'amd_"];
@@ -24,6 +26,40 @@ const ALL_BUILT_INS: &str = "opencl-c.h";
 const STRIP: [&str; 2] = ["-mllvm", "-amdgpu-internalize-symbols"];
 /// From this version on, clang leaves `printf` unbound under `-flto`, and its linker needs no `-flto` to know the arch.
 const LINKS_BITCODE_UNASKED_FROM: u32 = 21;
+
+const SPLIT_FLAGS: SplitFlags = SplitFlags {
+    whole: &[
+        "-w",
+        "-mwavefrontsize64",
+        "-mno-wavefrontsize64",
+        "-mcumode",
+        "-mno-cumode",
+        "-cl-denorms-are-zero",
+        "-cl-fp32-correctly-rounded-divide-sqrt",
+        "-cl-single-precision-constant",
+    ],
+    starts: &["-D", "-I", "-U", "-W", "-cl-std=", "-include"],
+    needing_source: &[
+        "-cl-fast-relaxed-math",
+        "-cl-finite-math-only",
+        "-cl-mad-enable",
+        "-cl-no-signed-zeros",
+        "-cl-unsafe-math-optimizations",
+        "-fapprox-func",
+        "-fassociative-math",
+        "-ffast-math",
+        "-ffinite-math-only",
+        "-ffp-contract=fast",
+        "-ffp-contract=off",
+        "-ffp-contract=on",
+        "-fno-honor-infinities",
+        "-fno-honor-nans",
+        "-fno-signed-zeros",
+        "-freciprocal-math",
+        "-funsafe-math-optimizations",
+    ],
+    last_own_define: Some(HIDE_PRINTF),
+};
 
 pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
     let options = &*request.options;
@@ -43,7 +79,8 @@ pub(crate) fn route(toolchains: &Toolchains, request: &RouteRequest) -> Result<R
         ..["-x", "cl", &format!("--target={TRIPLE}"), "-mcpu=gfx900", "-nogpulib"],
         ..front_end(options)
     ];
-    let split = toolchains.bitcode_split(&rocm.clang.0, options, &compile).map(Split::Bitcode);
+    let split = || toolchains.bitcode_split(&rocm.clang.0, options, &SPLIT_FLAGS, &compile);
+    let split = (!options.is_linked).then(split).flatten();
     let route = toolchains.clang_route(request, &rocm.clang, &dialect, Tracking::Depfile, compile, link)?;
     let preamble = flags::include(ALL_BUILT_INS) + &route.search.preamble;
     let fallback = Fallback {

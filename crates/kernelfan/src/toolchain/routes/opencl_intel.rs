@@ -3,13 +3,15 @@
 use kernelfan_engine::os::library_folders;
 use kernelfan_engine::path::RealPath;
 use kernelfan_engine::path::{file_name, parent};
-use kernelfan_engine::{Blob, Inputs, Job, Key, Probe, SCRATCH, SearchPath};
+use kernelfan_engine::{Blob, Inputs, Job, Key, Probe, Role, SCRATCH, SearchPath};
 use serde::{Deserialize, Serialize};
 
+use crate::graph::classify;
+use crate::graph::{Tracking, in_scratch};
 use crate::model::ToolKind;
 use crate::toolchain::discover::flags::ExpandedFlags;
-use crate::toolchain::route::{Bindings, Route, Stage, Tracking, Word, in_scratch, words};
-use crate::toolchain::{RouteOptions, RouteRequest, Toolchain, Toolchains, WITHHELD, classify};
+use crate::toolchain::route::{Bindings, Route, Stage, Word, words};
+use crate::toolchain::{RouteOptions, RouteRequest, Toolchain, Toolchains, WITHHELD};
 use crate::{Cause, Problem};
 
 const INSTALL: &str = "sudo apt-get install intel-opencl-icd (on later releases, intel-ocloc)";
@@ -169,7 +171,7 @@ impl Toolchains {
         let trial = Job {
             given: vec![("trial.cl".into(), Blob::new(b"kernel void k(global int *p) { *p = 0; }".into()))],
             environment: self.environment.clone(),
-            ..Job::new("probe", commands.into(), tools, classify::answer)
+            ..Job::new(Role::Probe, commands.into(), tools, classify::answer)
         };
         probe.run(trial).succeeded()
     }

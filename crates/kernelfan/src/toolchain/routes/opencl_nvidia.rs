@@ -4,11 +4,12 @@ use kernelfan_engine::Key;
 
 use super::opencl_nvidia_built_ins as built_ins;
 use crate::Problem;
+use crate::graph::Tracking;
 use crate::model::Arch;
 use crate::toolchain::discover::clang::{Clang, LINKED_PARTS, RAW_BITCODE, common, front_end, producer};
 use crate::toolchain::discover::cuda_toolkit::ptx_file;
 use crate::toolchain::discover::programs::leading_number;
-use crate::toolchain::route::{Route, Tracking, Word, words};
+use crate::toolchain::route::{Route, Word, words};
 use crate::toolchain::{RouteRequest, Toolchains};
 
 const TRIPLE: &str = "nvptx64-unknown-nvidiacl";

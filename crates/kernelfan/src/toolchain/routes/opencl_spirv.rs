@@ -1,8 +1,9 @@
 //! OpenCL C to SPIR-V, with clang's own back end.
 
 use crate::Problem;
+use crate::graph::Tracking;
 use crate::toolchain::discover::clang::{Clang, LINKED_PARTS, RAW_BITCODE, common, front_end};
-use crate::toolchain::route::{Route, Tracking, Word, words};
+use crate::toolchain::route::{Route, Word, words};
 use crate::toolchain::{RouteRequest, Toolchains};
 
 /// Older versions call a separate translator.

@@ -5,8 +5,9 @@ use kernelfan_engine::{Key, SearchPath};
 
 use super::openmp_gcc::{link_inputs, stages};
 use crate::Problem;
+use crate::graph::Tracking;
 use crate::toolchain::discover::clang::{Clang, common, front_end, line_tables};
-use crate::toolchain::route::{Route, Stage, Tracking, Word, words};
+use crate::toolchain::route::{Route, Stage, Word, words};
 use crate::toolchain::{RouteRequest, Toolchains};
 
 const NOISE: &[&str] = &["is not a recognized feature for this target (ignoring feature)"];

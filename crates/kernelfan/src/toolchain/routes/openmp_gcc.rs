@@ -5,11 +5,12 @@ use kernelfan_engine::path::parent;
 use kernelfan_engine::{Key, SearchPath};
 use serde::{Deserialize, Serialize};
 
+use crate::graph::{LINK_DEPFILE, Tracking, in_scratch};
 use crate::model::ToolKind;
 use crate::toolchain::discover::clang::front_end;
 use crate::toolchain::discover::flags::{self, ExpandedFlags};
 use crate::toolchain::discover::search_path;
-use crate::toolchain::route::{Bindings, LINK_DEPFILE, Route, Stage, Tracking, Word, in_scratch, words};
+use crate::toolchain::route::{Bindings, Route, Stage, Word, words};
 use crate::toolchain::{RouteOptions, RouteRequest, Toolchain, Toolchains, WITHHELD};
 use crate::{Cause, Problem};
 

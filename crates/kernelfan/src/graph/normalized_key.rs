@@ -2,64 +2,22 @@
 //! by that text without paths, so that another checkout does not either. `__LINE__` and `__FILE__` have been expanded by
 //! then, and so still count.
 
-use kernelfan_engine::{Blob, Digest, Job, Key, Outcome, Task};
+use kernelfan_engine::{Blob, Digest, Job, Key};
 use memchr::memmem;
 
-/// Keeps an outcome out of the cache under one key, and is no doubt to those who get it.
-const NOT_FOR_THIS_KEY: &str = "it does not hold under this key";
 /// cicc gets the source's path after these options, and a hash of it at the start of the module's id.
 const PATH_OPTIONS: [&str; 2] = ["--orig_src_file_name", "--orig_src_path_name"];
 const PATH_HASH: std::ops::Range<usize> = 1..9;
 
-pub(super) async fn run_remembered(task: &Task, job: Job) -> Outcome {
-    let own = job.clone();
-    let Some(keys) = task.compute(move |_| LooseKeys::of(&own)).await else {
-        return task.run_remembered(&job).await;
-    };
-    let without_lines = remembered_if(task, keys.without_lines, task.run_remembered(&job), is_silent);
-    let Some((key, hash)) = keys.without_paths else { return without_lines.await };
-    let lacks_hash = |blob: &Blob| memmem::find(blob.bytes(), &hash).is_none();
-    // The host's stubs name the source in their line marks, which reach no output but messages.
-    let anywhere = async { without_lines.await.without_root() };
-    remembered_if(task, key, anywhere, |outcome| is_silent(outcome) && outcome.outputs.iter().all(lacks_hash))
-        .await
-}
-
-/// Messages have line numbers and paths, so only a run without any may serve other texts.
-pub(super) fn is_silent(outcome: &Outcome) -> bool {
-    outcome.log.is_empty()
-}
-
-/// As [`Task::remembered`], but an outcome is stored and shared under `key` only if it `holds` there.
-pub(super) async fn remembered_if(
-    task: &Task,
-    key: Digest,
-    produce: impl Future<Output = Outcome>,
-    holds: impl Fn(&Outcome) -> bool,
-) -> Outcome {
-    let mut produce = Some(Box::pin(produce));
-    let marked = async {
-        let outcome = produce.take().expect("this runs once").await;
-        let is_unfit = outcome.is_reusable() && !holds(&outcome);
-        Outcome { doubt: outcome.doubt.or(is_unfit.then(|| NOT_FOR_THIS_KEY.into())), ..outcome }
-    };
-    let outcome = task.remembered(key, marked).await;
-    match produce {
-        _ if outcome.doubt.as_deref() != Some(NOT_FOR_THIS_KEY) => outcome,
-        // It is that of another task, which asked for the same key at the same time.
-        Some(own) => own.await,
-        None => Outcome { doubt: None, ..outcome },
-    }
-}
-
-struct LooseKeys {
-    without_lines: Digest,
+pub(super) struct NormalizedKeys {
+    pub(super) without_lines: Digest,
     /// With the hash that shows whether an output holds the path.
-    without_paths: Option<(Digest, Vec<u8>)>,
+    pub(super) without_paths: Option<(Digest, Vec<u8>)>,
 }
 
-impl LooseKeys {
-    fn of(job: &Job) -> Option<Self> {
+impl NormalizedKeys {
+    /// `None` if the job has no preprocessed text, or one whose line numbers may reach its output.
+    pub(super) fn of(job: &Job) -> Option<Self> {
         let (position, (_, text)) =
             job.given.iter().enumerate().find(|(_, (name, _))| name.ends_with(".ii"))?;
         let (text, paths) = without_lines(text.bytes())?;

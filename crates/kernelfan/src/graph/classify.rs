@@ -56,7 +56,9 @@ pub(crate) fn compile(exit: Exit, log: &str) -> Ending {
         Some(signal) if !is_fault(&signal) => Ending::Killed(signal),
         _ if says(&CRASHES) => Ending::Crashed,
         Some(signal) => Ending::Killed(signal),
-        None if errors.iter().any(|error| error.file.is_some()) || says(&UNPLACED_ERRORS) => Ending::Rejected,
+        None if errors.iter().any(|error| error.file.is_some()) || says(&UNPLACED_ERRORS) => {
+            Ending::CompileError
+        }
         // Only spirv-val gives a line without a file.
         None if errors.iter().any(|error| error.line.is_some()) => {
             Ending::BadOutput("does not pass spirv-val".into())
@@ -68,7 +70,7 @@ pub(crate) fn compile(exit: Exit, log: &str) -> Ending {
 /// How a question to a tool has ended. A tool that answers "no" by failing has still answered, so that is cached too.
 pub(crate) fn answer(exit: Exit, log: &str) -> Ending {
     match compile(exit, log) {
-        Ending::Failed if !MACHINE_FAULTS.iter().any(|fault| log.contains(fault)) => Ending::Rejected,
+        Ending::Failed if !MACHINE_FAULTS.iter().any(|fault| log.contains(fault)) => Ending::CompileError,
         ending => ending,
     }
 }
@@ -79,7 +81,7 @@ pub(crate) fn problem_of(ending: &Ending) -> Option<Problem> {
         "this is a bug in the compiler: try another version or `opt-level`, or `skip` the unit";
     Some(match ending {
         Ending::Succeeded => return None,
-        Ending::Rejected => Problem::new(Cause::Source, "the source does not compile"),
+        Ending::CompileError => Problem::new(Cause::Source, "the source does not compile"),
         Ending::Failed => Problem::new(Cause::Other, "the compiler failed"),
         Ending::Crashed => Problem::new(Cause::Crash, "the compiler crashed").with_hint(COMPILERS_BUG),
         Ending::Killed(signal) if is_fault(signal) => Problem::new(
@@ -125,9 +127,9 @@ mod tests {
     #[test]
     fn only_errors_in_the_source_are_rejections() {
         for (code, log, expected) in [
-            (1, "k.cl:2:1: error: expected ';'\n    2 | // LLVM ERROR: out of memory", Ending::Rejected),
-            (2, "k.cu(4): error: identifier \"x\" is undefined", Ending::Rejected),
-            (1, "ld.lld: error: undefined hidden symbol: f", Ending::Rejected),
+            (1, "k.cl:2:1: error: expected ';'\n    2 | // LLVM ERROR: out of memory", Ending::CompileError),
+            (2, "k.cu(4): error: identifier \"x\" is undefined", Ending::CompileError),
+            (1, "ld.lld: error: undefined hidden symbol: f", Ending::CompileError),
             (1, "k.cl:1:2: warning: see a.h:3: error: old", Ending::Failed),
             (1, "clang-19: error: unknown argument: '-bad'", Ending::Failed),
             (1, "k.cl:1:10: fatal error: cannot open file 'a.h': Input/output error", Ending::Failed),
