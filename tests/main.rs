@@ -1,83 +1,20 @@
 //! Drives the real `kernelfan` with real compilers. `cargo xtask test` installs them.
-//! The tests that also run on other systems are in `any_system.rs`.
+//! The tests that also run on other systems are in `any_system/`.
 
 #![cfg(target_os = "linux")]
 
 #[allow(dead_code, reason = "the other test program uses the rest")]
-mod project;
-mod servers;
-mod tools;
+mod support;
 
-mod aws_credentials;
-mod bad_input;
-mod baseline_names;
-mod building;
-mod bundles;
-mod cache_damage;
-mod cache_upkeep;
-mod callees;
+mod analysis;
+mod cache;
 mod cargo;
-mod catalog;
-mod cmake;
-mod commands;
-mod databases;
-mod devices;
-mod disassembly;
-mod failures;
-mod figures;
-mod finding_code;
-mod flag_inputs;
-mod gates;
-mod generating;
-mod host_compilers;
-mod host_libraries;
-mod incremental;
+mod cli;
+mod graph;
 mod launcher;
-mod launcher_freshness;
-mod launcher_matrix;
-mod launcher_slots;
-mod launching;
-mod layers;
-mod leftovers;
-mod library;
-mod linking;
-mod live_registers;
-mod lost_files;
 mod manifest;
 mod manual;
-mod manual_examples;
-mod manual_rust;
-mod messages;
-mod moving;
-mod object_identity;
-mod objects;
-mod occupancy;
-mod opencl;
-mod outputs;
-mod packages;
-mod page;
-mod pipelines;
-mod prebuilt;
-mod random_edits;
-mod ready_made;
-mod real_headers;
+mod portability;
 mod released;
-mod remote_execution;
-mod reproducing;
-mod reuse;
-mod scheduling;
-mod shared_cache;
-mod shortcuts;
-mod signals;
-mod sources;
-mod stages;
-mod streams;
-mod sweeps;
-mod target_lists;
-mod toolchain_changes;
-mod toolchain_places;
-mod traced;
-mod vendors;
-mod versions;
-mod watching;
-mod wrappers;
+mod remote;
+mod toolchains;

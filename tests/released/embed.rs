@@ -1,4 +1,4 @@
-// Every item of the module that `embed` wrote in release 0.1.0. tests/cargo.rs compiles this beside today's.
+// Every item of the module that `embed` wrote in release 0.1.0. A test of build scripts compiles this beside today's.
 const _: fn(&str, &str) -> Option<&'static Code> = find;
 const _: fn(&str, &str) -> Option<&'static [u8]> = bundle;
 const _: fn() -> (&'static [Code], &'static [Bundle]) = || (ALL, BUNDLES);

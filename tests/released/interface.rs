@@ -6,8 +6,8 @@ use std::fs;
 use serde_json::Value;
 
 use super::{project_with, recorded};
-use crate::project::Project;
-use crate::tools::output_of;
+use crate::support::project::Project;
+use crate::support::tools::output_of;
 
 #[test]
 fn every_command_and_flag_is_accepted() {

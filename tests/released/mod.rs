@@ -8,8 +8,8 @@ mod stored;
 
 use std::path::PathBuf;
 
-use crate::project::Project;
-use crate::tools::repository;
+use crate::support::project::Project;
+use crate::support::tools::repository;
 
 fn recorded(name: &str) -> PathBuf {
     repository().join("tests/released").join(name)
@@ -19,7 +19,9 @@ fn recorded(name: &str) -> PathBuf {
 fn project_with(stored: &[&str]) -> Project {
     let project = Project::new(&[]);
     for name in ["targets.toml", "fill.cl", "twice.cl", "value.h"].iter().chain(stored) {
-        crate::tools::output_of(project.program("cp").arg("-R").arg(recorded("project").join(name)).arg("."));
+        crate::support::tools::output_of(
+            project.program("cp").arg("-R").arg(recorded("project").join(name)).arg("."),
+        );
     }
     project
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{project_with, recorded};
-use crate::project::{Project, files_in};
+use crate::support::project::{Project, files_in};
 
 fn outputs(project: &Project) -> Vec<String> {
     files_in(&project.path("out")).into_keys().collect()

@@ -17,12 +17,11 @@ use std::process::Command;
 
 use anyhow::Result;
 use clap::Parser;
-
 use programs::{cargo, repository, run};
 
 const SCRIPTS: &[&str] = &[
     ".ci/run",
-    "crates/kernelfan-engine/src/os/unix/guardian.sh",
+    "crates/kernelfan-engine/src/os/unix/cleanup_process.sh",
     "crates/kernelfan-remote/src/execute/worker.sh",
     "tests/released/write-json.sh",
 ];
@@ -134,8 +133,8 @@ fn lint() -> Result<()> {
     run(cargo().args(["fmt", "--check", "--manifest-path", setup::CONDA_CREATE]))?;
     other_systems::lint()?;
     // rustfmt does not find files that are only included.
-    let included = ["embed/interface.rs", "model/lookup.rs"]
-        .map(|name| repository().join("crates/kernelfan/src").join(name));
+    let included = ["kernelfan/src/embed/interface.rs", "kernelfan-model/src/lookup.rs"]
+        .map(|name| repository().join("crates").join(name));
     run(Command::new("rustfmt").args(["--check", "--edition=2024"]).args(included))?;
     run(Command::new("shellcheck").args(SCRIPTS).current_dir(repository()))?;
     let web = setup::tools("web/bin")?;

@@ -87,7 +87,7 @@ pub(crate) fn for_testing() -> Result<()> {
     wheels("buildbox", &["buildstream==2.*"])
 }
 
-/// The oldest and the newest toolchains that can be had, for `tests/versions.rs`.
+/// The oldest and the newest toolchains that can be had, for `tests/toolchains/versions.rs`.
 pub(crate) fn for_extended_testing() -> Result<()> {
     for_testing()?;
     debian(&["clang-15", "lld-15", "llvm-15", "mmdebstrap"])?.map_err(anyhow::Error::msg)?;

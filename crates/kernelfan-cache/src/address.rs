@@ -9,7 +9,7 @@ const CHECKSUM_LEN: usize = blake3::OUT_LEN;
 pub enum Address {
     /// Bytes under their own digest.
     Object(Digest),
-    /// Bytes under a key, wrapped by [`seal`].
+    /// Bytes under a key, wrapped by [`add_checksum`].
     Record(Digest),
 }
 
@@ -18,7 +18,7 @@ impl Address {
     pub fn holds(self, bytes: &[u8]) -> bool {
         match self {
             Self::Object(digest) => Digest::of(bytes) == digest,
-            Self::Record(key) => unseal(key, bytes).is_some(),
+            Self::Record(key) => verify_checksum(key, bytes).is_some(),
         }
     }
 
@@ -33,12 +33,12 @@ impl Address {
 }
 
 /// Puts a checksum before `payload`. It also covers `key`, so a record under the wrong name reads as damaged.
-pub fn seal(key: Digest, payload: &[u8]) -> Vec<u8> {
+pub fn add_checksum(key: Digest, payload: &[u8]) -> Vec<u8> {
     [blake3::keyed_hash(key.as_bytes(), payload).as_bytes(), payload].concat()
 }
 
 /// The payload of sealed bytes, if they are whole.
-pub fn unseal(key: Digest, sealed: &[u8]) -> Option<&[u8]> {
-    let (checksum, payload) = sealed.split_at_checked(CHECKSUM_LEN)?;
+pub fn verify_checksum(key: Digest, with_checksum: &[u8]) -> Option<&[u8]> {
+    let (checksum, payload) = with_checksum.split_at_checked(CHECKSUM_LEN)?;
     (blake3::keyed_hash(key.as_bytes(), payload) == *checksum).then_some(payload)
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
-use crate::{Address, CacheIndex, Temporary};
+use crate::{Address, CacheIndex};
 
 /// All that kernelfan writes lies in this folder, whose name holds the format's version.
 const FORMAT_FOLDER: &str = "kernelfan-v1";
@@ -21,7 +21,7 @@ pub(crate) const BLOCK: u64 = 4096;
 pub struct Cache {
     pub(crate) folder: PathBuf,
     pub(crate) opened: SystemTime,
-    /// The bytes stored since the last [`Cache::settle`].
+    /// The bytes stored since the last [`Cache::enforce_size_limit`].
     pub(crate) written: AtomicU64,
     index: CacheIndex,
     fault: OnceLock<String>,
@@ -94,11 +94,14 @@ impl Cache {
     /// Writes a temporary file and renames it to `path`. There is no fsync, since a file that a power cut
     /// left incomplete fails its check when it is read.
     pub(crate) fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let (unfinished, mut file) =
-            Temporary::new_in(&self.folder, UNFINISHED_PREFIX, |path| File::create_new(path))?;
+        // Others may share the cache, so its files get the usual mode, and not a temporary file's.
+        let made = tempfile::Builder::new()
+            .prefix(UNFINISHED_PREFIX)
+            .make_in(&self.folder, |path| File::create_new(path));
+        let (mut file, unfinished) = made?.into_parts();
         file.write_all(bytes)?;
         file.set_modified(SystemTime::now())?;
-        unfinished.persist(path)
+        crate::persist(unfinished, path)
     }
 
     fn create_folders(&self, path: &Path) -> io::Result<()> {

@@ -4,16 +4,15 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use crate::table::Table;
-use crate::upkeep::children;
-use crate::{Digest, seal, unseal};
+use crate::table_files::{lock, remove_table, table_files};
+use crate::{Digest, add_checksum, verify_checksum};
 
-/// A plain file, so that builds without the table are counted too. Release 0.1.0 had a key of this name in the table.
+/// A plain file, so that builds without the table are counted too.
 const COUNTS: &str = "counts";
-const LOCK: &str = "lock";
 
 /// Opened on first use, and held until [`CacheIndex::close`].
 pub struct CacheIndex {
@@ -39,7 +38,7 @@ impl CacheIndex {
 
     /// The hits and the misses of all builds so far.
     pub fn counts(&self) -> (u64, u64) {
-        let both = self.get(counts_key()).map_or(0, u128::from_le_bytes) + self.counts_in_file().unwrap_or(0);
+        let both = File::open(self.folder.join(COUNTS)).ok().and_then(|file| read_counts(&file)).unwrap_or(0);
         ((both >> 64) as u64, both as u64)
     }
 
@@ -58,17 +57,13 @@ impl CacheIndex {
             // On Windows, only the handle that holds the lock may read.
             let both = read_counts(&file).unwrap_or(0) + (u128::from(hits) << 64 | u128::from(misses));
             file.rewind().ok()?;
-            file.write_all(&seal(counts_key(), &both.to_le_bytes())).ok()?;
+            file.write_all(&add_checksum(counts_key(), &both.to_le_bytes())).ok()?;
             let length = file.stream_position().ok()?;
             file.set_len(length).ok()
         };
         if hits + misses > 0 {
             add();
         }
-    }
-
-    fn counts_in_file(&self) -> Option<u128> {
-        read_counts(&File::open(self.folder.join(COUNTS)).ok()?)
     }
 
     /// Lets other processes have the index. The next use opens it again.
@@ -103,35 +98,13 @@ impl Drop for CacheIndex {
 }
 
 fn read_counts(mut file: &File) -> Option<u128> {
-    let mut sealed = Vec::new();
-    file.read_to_end(&mut sealed).ok()?;
-    Some(u128::from_le_bytes(unseal(counts_key(), &sealed)?.try_into().ok()?))
+    let mut with_checksum = Vec::new();
+    file.read_to_end(&mut with_checksum).ok()?;
+    Some(u128::from_le_bytes(verify_checksum(counts_key(), &with_checksum)?.try_into().ok()?))
 }
 
 fn counts_key() -> Digest {
     Digest::of(COUNTS.as_bytes())
-}
-
-pub(crate) fn lock(folder: &Path) -> Option<File> {
-    let file = File::create(folder.join(LOCK)).ok()?;
-    file.try_lock().ok().map(|()| file)
-}
-
-/// sled's own files, in a fixed order.
-pub(crate) fn table_files(folder: &Path) -> Vec<PathBuf> {
-    let is_sleds = |name: &str| matches!(name, "conf" | "db") || name.starts_with("snap.");
-    let top = children(folder).filter(|file| is_sleds(&file.file_name().to_string_lossy()));
-    let blobs = children(&folder.join("blobs"))
-        .filter(|file| file.file_name().to_string_lossy().parse::<u64>().is_ok());
-    let mut files: Vec<_> = top.chain(blobs).map(|file| file.path()).collect();
-    files.sort();
-    files
-}
-
-pub(crate) fn remove_table(folder: &Path) {
-    for path in table_files(folder) {
-        let _ = fs::remove_file(path);
-    }
 }
 
 #[cfg(all(test, feature = "index"))]
@@ -166,12 +139,12 @@ mod tests {
     }
 
     #[test]
-    fn counts_add_to_those_that_an_earlier_release_kept_in_the_table() {
+    fn counts_add_up_while_another_process_holds_the_table() {
         let dir = tempfile::tempdir().unwrap();
         let (holder, other) = (CacheIndex::new(dir.path().into()), CacheIndex::new(dir.path().into()));
-        holder.set(Digest::of(COUNTS.as_bytes()), &(5u128 << 64 | 7).to_le_bytes());
+        holder.set(Digest::of(b"key"), &[1]);
         other.count(1, 2);
         other.count(10, 20);
-        assert_eq!(holder.counts(), (16, 29));
+        assert_eq!(holder.counts(), (11, 22));
     }
 }

@@ -1,4 +1,4 @@
-//! What the compiler launchers that use one cache share besides its results: counts of their calls, and seats.
+//! What the compiler launchers that use one cache share besides its results: counts of their calls, and slots.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -26,7 +26,7 @@ pub fn lock_soon(file: &File) -> io::Result<()> {
 
 impl Cache {
     /// Where launchers queue for the machine.
-    pub fn seats_folder(&self) -> PathBuf {
+    pub fn slot_locks_folder(&self) -> PathBuf {
         self.folder.join("seats")
     }
 

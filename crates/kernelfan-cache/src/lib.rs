@@ -10,14 +10,13 @@ mod launches;
 mod os;
 #[cfg_attr(not(feature = "index"), path = "no_table.rs")]
 mod table;
-mod temporary;
+mod table_files;
 mod upkeep;
 
-pub use address::{Address, seal, unseal};
+pub use address::{Address, add_checksum, verify_checksum};
 pub use digest::{Digest, Key};
 pub use folder::Cache;
 pub use index::CacheIndex;
 pub use launches::lock_soon;
-pub use os::rename;
-pub use temporary::Temporary;
+pub use os::{persist, rename};
 pub use upkeep::Tally;

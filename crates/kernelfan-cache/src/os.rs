@@ -5,6 +5,8 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use tempfile::TempPath;
+
 /// Windows refuses while a reader, a virus scanner or an indexer has one of the files open, so it is asked again for
 /// about two seconds.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
@@ -20,6 +22,11 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
         }
     }
     fs::rename(from, to)
+}
+
+/// Renames an unfinished file to `path`, or removes it if that fails.
+pub fn persist(mut unfinished: TempPath, path: &Path) -> io::Result<()> {
+    rename(&unfinished, path).inspect(|()| unfinished.disable_cleanup(true))
 }
 
 /// Sets the mtime of the file at `path`, which is open for reading as `file`. Windows needs it open for writing.

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use crate::index::{lock, remove_table, table_files};
+use crate::table_files::{lock, remove_table, table_files};
 use crate::{Digest, Key};
 
 /// This file holds the digest of sled's files as they were last closed. sled may panic or abort the process

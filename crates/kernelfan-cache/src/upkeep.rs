@@ -71,7 +71,7 @@ impl Cache {
     }
 
     /// Ends a build that may have written: brings the cache under `limit` if it has grown past it.
-    pub fn settle(&self, limit: u64) {
+    pub fn enforce_size_limit(&self, limit: u64) {
         let written = self.written.swap(0, Ordering::Relaxed);
         if written == 0 {
             return;
@@ -204,7 +204,7 @@ mod tests {
         for fill in 0..20 {
             let cache = Cache::new(dir.path());
             let address = put(&cache, fill);
-            cache.settle(5 * BLOCK);
+            cache.enforce_size_limit(5 * BLOCK);
             assert!(cache.usage().bytes <= 5 * BLOCK);
             assert!(cache.get(address).is_some());
             assert_eq!(cache.fault(), None);

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::{Args, ColorChoice, Parser, Subcommand};
 use kernelfan::{Build, Language, Manifest, Target, Tolerance};
 
-use crate::table::Format;
+use crate::render::table::Format;
 
 /// Builds GPU kernels for many GPUs at once, and only what has changed
 #[derive(Parser)]

@@ -1,67 +1,24 @@
 //! The `kernelfan` command: arguments, progress, tables and pages. It decides nothing about a build.
 
-// A one-way stack: each module uses only those in the groups above its own. `tests/layers.rs` checks this.
-mod exit;
-mod figures;
-mod json_file;
-mod markup;
-mod parallel;
-mod workflow_commands;
-
-// The process's streams and signals.
-mod signals;
-mod terminal;
-
-// The parts of what is printed.
-mod findings;
-mod graph;
-mod live;
-mod progress;
-mod table;
-
-// The command line, and the forms in which a build's results are told.
 mod args;
-mod compile_commands;
-mod conclusion;
-mod github;
+mod commands;
+mod exit;
+mod files;
 mod html;
-mod junit;
-
-// What flags ask for: files, listings for the page, and an order.
-mod destination;
-mod listings;
-mod ranking;
-
-// The builds that commands run, and the code that one saves.
+mod render;
 mod runner;
-mod samples;
-mod saved_code;
-
-// What `doctor` learns from the samples, and what `init` pins.
-mod generations;
-mod pixi;
-
-// The commands.
-mod analyze;
-mod build;
-mod cache;
-mod devices;
-mod disasm;
-mod doctor;
-mod explain;
-mod init;
-mod launcher;
-mod package;
-mod targets;
-mod verify;
+mod signals;
 mod watch;
 
 use std::process::ExitCode;
 
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
+use commands::{
+    analyze, build, cache, devices, disasm, doctor, explain, init, launcher, package, targets, verify,
+};
 use exit::ExitStatus;
-use terminal::say;
+use render::terminal::{self, say};
 
 fn main() -> ExitCode {
     if let Some(exit) = launcher::run(&Vec::from_iter(std::env::args_os().skip(1))) {

@@ -4,9 +4,12 @@ use anyhow::{Result, bail};
 use kernelfan::{Build, Report, Session};
 
 use crate::args::{BuildArgs, GlobalOptions};
-use crate::destination::{self, Content, Destination};
-use crate::progress::Progress;
-use crate::{compile_commands, conclusion, html, junit, listings, signals, terminal};
+use crate::files::destination::{Content, Destination};
+use crate::files::{compile_commands, destination};
+use crate::html::listings;
+use crate::render::progress::Progress;
+use crate::render::{conclusion, junit, terminal};
+use crate::{html, signals};
 
 /// A build that is one step of another command. That command owns standard output, so this prints only when
 /// something went wrong, and then to standard error. `own` is a file that the command will write afterwards.
@@ -59,7 +62,7 @@ fn reports<'a>(
         ("--compile-commands", &args.compile_commands, |_, _, report| {
             terminal::json(&compile_commands::entries(report))
         }),
-        ("--junit", &args.junit, |_, _, report| Ok(junit::document(report))),
+        ("--junit", &args.junit, |_, _, report| junit::document(report)),
         ("--html", &args.html, page),
     ];
     all.into_iter().filter_map(|(flag, path, render)| {

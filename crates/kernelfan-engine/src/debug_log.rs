@@ -1,10 +1,11 @@
 //! The debug log, which `KERNELFAN_LOG` turns on. It is for people, and its form may change in any release.
 
-use std::fmt::Arguments;
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
+
+use log::{LevelFilter, Log, Metadata, Record};
 
 use crate::{Inputs, PathState, Roots};
 
@@ -32,28 +33,28 @@ static SINK: LazyLock<Option<Sink>> = LazyLock::new(|| {
     Some(Sink { writer: writer.into(), opened: Instant::now() })
 });
 
-/// Whether there is a log to write to.
-pub fn is_on() -> bool {
-    SINK.is_some()
-}
-
-/// Writes one entry, in one piece, so that those of several threads or processes do not mix.
-pub fn write(entry: Arguments) {
-    if let Some(Sink { writer, opened }) = &*SINK {
-        let text =
-            format!("[kernelfan {} {:.3}] {entry}\n", std::process::id(), opened.elapsed().as_secs_f64());
-        let _ = writer.lock().unwrap().write_all(text.replace(crate::SCRATCH, "$TMP").as_bytes());
+impl Log for Sink {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.target().starts_with("kernelfan")
     }
+
+    /// Writes an entry in one piece, so that those of several threads or processes do not mix.
+    fn log(&self, record: &Record) {
+        if self.enabled(record.metadata()) {
+            let (process, seconds) = (std::process::id(), self.opened.elapsed().as_secs_f64());
+            let text = format!("[kernelfan {process} {seconds:.3}] {}\n", record.args());
+            let _ = self.writer.lock().unwrap().write_all(text.replace(crate::SCRATCH, "$TMP").as_bytes());
+        }
+    }
+
+    fn flush(&self) {}
 }
 
-/// Writes an entry to the debug log. Its arguments are evaluated only if the log is on.
-#[macro_export]
-macro_rules! debug_log {
-    ($($arguments:tt)*) => {
-        if $crate::debug_log::is_on() {
-            $crate::debug_log::write(format_args!($($arguments)*));
-        }
-    };
+/// Starts the log if `KERNELFAN_LOG` asks for it, unless the program has a logger of its own.
+pub fn start() {
+    if SINK.as_ref().is_some_and(|sink| log::set_logger(sink).is_ok()) {
+        log::set_max_level(LevelFilter::Debug);
+    }
 }
 
 /// An indented line for each fact.

@@ -1,4 +1,4 @@
-//! Facts about files that a result rests on.
+//! Facts about files that a result depends on.
 
 use std::fmt;
 use std::ops::Deref;

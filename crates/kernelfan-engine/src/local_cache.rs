@@ -40,7 +40,7 @@ impl LocalCache {
     pub(crate) fn remember(&self, key: Digest, roots: &Roots, outcome: &Outcome) {
         let Some(cache) = self.cache().filter(|_| outcome.is_reusable()) else { return };
         self.origins.lock().unwrap().insert(key, outcome.origin);
-        let put_record = |key, record: Record| cache.put(Address::Record(key), &record.sealed(key));
+        let put_record = |key, record: Record| cache.put(Address::Record(key), &record.with_checksum(key));
         let put_object = |blob: &Blob| {
             let address = Address::Object(blob.digest());
             cache.get(address).is_some() || cache.put(address, blob.bytes())
@@ -54,7 +54,8 @@ impl LocalCache {
     }
 
     pub(crate) fn forget(&self, result: Digest) {
-        self.cache().map(|cache| cache.put(Address::Record(result), &Record::Withdrawn.sealed(result)));
+        self.cache()
+            .map(|cache| cache.put(Address::Record(result), &Record::Withdrawn.with_checksum(result)));
     }
 
     fn record(&self, key: Digest) -> Option<Record> {

@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use crate::headers::Scans;
 use crate::os::{self, memory};
-use crate::seats::Seats;
+use crate::slot_locks::SlotLocks;
 use crate::slots::{Slot, Slots, has_jobserver};
 use crate::{Digest, Need, debug_log};
 
@@ -45,12 +45,14 @@ impl Stop {
 
 /// This machine's capacity for jobs. Nothing is started or read until a job needs it.
 pub struct Machine {
+    /// Tells this kernelfan from all that have other code, and so may ask their probes in another way.
+    pub(crate) code_digest: &'static str,
     jobs: Option<NonZero<usize>>,
     memory: Option<u64>,
     file_limit: usize,
     runtime: OnceLock<Runtime>,
     slots: OnceLock<Arc<Slots>>,
-    seats: Option<Seats>,
+    slot_locks: Option<SlotLocks>,
     pub(crate) scans: Scans,
     pub(crate) stop: Stop,
 }
@@ -59,15 +61,22 @@ static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism()
 
 impl Machine {
     /// By default the jobserver, or else the number of cores, limits jobs, and free memory is the budget.
-    pub fn new(jobs: Option<NonZero<usize>>, memory: Option<u64>, stop: Stop) -> Self {
+    pub fn new(
+        jobs: Option<NonZero<usize>>,
+        memory: Option<u64>,
+        stop: Stop,
+        code_digest: &'static str,
+    ) -> Self {
         has_jobserver();
+        debug_log::start();
         Self {
+            code_digest,
             jobs,
             memory,
             file_limit: os::open_file_limit(),
             runtime: OnceLock::new(),
             slots: OnceLock::new(),
-            seats: None,
+            slot_locks: None,
             scans: Scans::default(),
             stop,
         }
@@ -78,7 +87,7 @@ impl Machine {
     pub fn shared_through(mut self, folder: &Path) -> Self {
         // Other machines may have the same folder mounted.
         let folder = folder.join(Digest::of(&os::host_name()).to_string());
-        self.seats = Some(Seats { folder, count: self.job_limit(), memory: self.memory });
+        self.slot_locks = Some(SlotLocks { folder, count: self.job_limit(), memory: self.memory });
         self
     }
 
@@ -124,13 +133,14 @@ impl Machine {
 
     /// Waits for the right to run a process.
     pub(crate) async fn slot(&self, need: Need) -> Slot {
-        // Where seats are shared, what is free now already lacks the memory that their holders have reserved.
-        let free = || if self.seats.is_some() { u64::MAX } else { memory::available() };
+        // Where slots are shared, what is free now already lacks the memory that their holders have reserved.
+        let free = || if self.slot_locks.is_some() { u64::MAX } else { memory::available() };
         let slots = self.slots.get_or_init(|| Slots::new(self.job_limit(), self.memory.unwrap_or_else(free)));
         let mut slot = slots.acquire(need).await;
-        if let Some(seats) = &self.seats {
-            let seat = seats.take(need.memory).await;
-            slot.seat = seat.inspect_err(|error| debug_log!("a job runs without a seat: {error}")).ok();
+        if let Some(slot_locks) = &self.slot_locks {
+            let slot_lock = slot_locks.take(need.memory).await;
+            slot.slot_lock =
+                slot_lock.inspect_err(|error| log::debug!("a job runs without a slot_lock: {error}")).ok();
         }
         slot
     }

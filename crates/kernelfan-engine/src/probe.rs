@@ -46,7 +46,7 @@ impl Probes {
     }
 }
 
-/// Looks at files and runs tools for one question, and notes what the answer rests on.
+/// Looks at files and runs tools for one question, and notes what the answer depends on.
 pub struct Probe<'a> {
     engine: &'a Arc<Engine>,
     facts: Vec<Input>,
@@ -65,12 +65,12 @@ impl Probe<'_> {
         self.presence(path) == PathState::Folder
     }
 
-    /// Makes the answer rest on the content of `path`.
+    /// Makes the answer depend on the content of `path`.
     pub fn depend_on(&mut self, path: &str) {
         self.facts.push(self.engine.files.content(path));
     }
 
-    /// Makes the answer rest on facts that are already known.
+    /// Makes the answer depend on facts that are already known.
     pub fn depend_on_facts(&mut self, sets: &[Inputs]) {
         self.sets.extend_from_slice(sets);
     }
@@ -107,7 +107,7 @@ impl Probe<'_> {
         self.is_reusable = false;
     }
 
-    /// The engine, for its files and for other probes. What another probe rests on is not added to this one.
+    /// The engine, for its files and for other probes. What another probe depends on is not added to this one.
     pub fn engine(&self) -> &Arc<Engine> {
         self.engine
     }
@@ -127,11 +127,8 @@ impl Engine {
     where
         T: Serialize + DeserializeOwned + Send + Sync + 'static,
     {
-        let key = key
-            .part(self.files.locating_variables)
-            .part(env!("CARGO_PKG_VERSION"))
-            .part(KEY_VERSION)
-            .finish();
+        let key =
+            key.part(self.files.locating_variables).part(self.machine.code_digest).part(KEY_VERSION).finish();
         let cell = self.probes.values.lock().unwrap().entry(key).or_default().clone();
         let value =
             cell.get_or_init(|| Arc::new(self.recall_answer(key).unwrap_or_else(|| self.ask(key, ask))));
@@ -147,7 +144,7 @@ impl Engine {
             Some(Answer { value: outcome.outputs.first()?.bytes().into(), inputs: outcome.inputs })
         })?;
         let value = rmp_serde::from_slice(&answer.value).ok()?;
-        debug_log!("probe {key} still holds{}", debug_log::facts(&answer.inputs, &Roots::default()));
+        log::debug!("probe {key} still holds{}", debug_log::facts(&answer.inputs, &Roots::default()));
         self.probes.used.lock().unwrap().insert(key, answer);
         Some(value)
     }

@@ -1,7 +1,7 @@
 //! How outcomes are stored, here and in a shared cache. A look-up has two steps: a key selects the lists of paths
 //! that were read under it before, and what is at those paths now selects the result. No record names an output's path.
 
-use kernelfan_cache::{Digest, Key, seal, unseal};
+use kernelfan_cache::{Digest, Key, add_checksum, verify_checksum};
 use serde::{Deserialize, Serialize};
 
 use crate::{Blob, Ending, FilePath, Files, Input, Inputs, JobOrigin, Outcome, Roots};
@@ -52,12 +52,12 @@ impl Record {
         Self::Candidates(candidates)
     }
 
-    pub(crate) fn read(key: Digest, sealed: &[u8]) -> Option<Self> {
-        rmp_serde::from_slice(unseal(key, sealed)?).ok()
+    pub(crate) fn read(key: Digest, with_checksum: &[u8]) -> Option<Self> {
+        rmp_serde::from_slice(verify_checksum(key, with_checksum)?).ok()
     }
 
-    pub(crate) fn sealed(&self, key: Digest) -> Vec<u8> {
-        seal(key, &encode(self))
+    pub(crate) fn with_checksum(&self, key: Digest) -> Vec<u8> {
+        add_checksum(key, &encode(self))
     }
 }
 
@@ -75,7 +75,7 @@ pub(crate) struct Filled {
     portable: Digest,
 }
 
-/// The key of the result that rests on `inputs`, and the lists of their paths.
+/// The key of the result that depends on `inputs`, and the lists of their paths.
 pub(crate) fn describe(key: Digest, inputs: &[Inputs], roots: &Roots) -> (Digest, Vec<Blob>) {
     let portable: Vec<_> = inputs.iter().map(|set| roots.portable_facts(set)).collect();
     let path_list = |inputs: &Inputs| -> PathList {

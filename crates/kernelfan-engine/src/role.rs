@@ -35,6 +35,8 @@ pub enum Role {
     DeviceCompile,
     /// Turns PTX into a cubin.
     Assemble,
+    /// Takes the paths of this checkout out of PTX with line tables, and makes the output of that.
+    FinishPtx,
     /// Separates the host code from the device code, as cudafe++ does.
     HostFrontEnd,
     /// Compiles the host code.

@@ -9,7 +9,7 @@ use tokio::sync::{OnceCell, RwLock, Semaphore};
 
 use crate::machine::offload;
 use crate::record::{self, Filled, Record, result_key};
-use crate::{Blob, BoxFuture, Engine, Inputs, JobOrigin, Outcome, Roots, Stop, debug_log};
+use crate::{Blob, BoxFuture, Engine, Inputs, JobOrigin, Outcome, Roots, Stop};
 
 /// How many look-ups or uploads run at once, and how long each may take.
 const LOOK_UPS: (usize, Duration) = (96, Duration::from_secs(15));
@@ -76,7 +76,7 @@ impl SharedCache {
 
     pub(crate) async fn forget(&self, result: Digest) {
         if self.may_upload {
-            let withdraw = self.put(Address::Record(result), Record::Withdrawn.sealed(result).into());
+            let withdraw = self.put(Address::Record(result), Record::Withdrawn.with_checksum(result).into());
             self.bounded(&self.uploads, UPLOADS.1, withdraw).await;
         }
     }
@@ -160,28 +160,28 @@ impl SharedCache {
             let send = || self.put(Address::Object(blob.digest), blob.bytes.clone());
             cell(&self.sent, blob.digest).get_or_try_init(send).await?;
         }
-        self.put(Address::Record(result), Record::of(outcome).sealed(result).into()).await?;
+        self.put(Address::Record(result), Record::of(outcome).with_checksum(result).into()).await?;
         if path_lists.is_empty() {
             return Ok(());
         }
         let listing = Record::listing(&path_lists, self.record(key).await?);
-        self.put(Address::Record(key), listing.sealed(key).into()).await
+        self.put(Address::Record(key), listing.with_checksum(key).into()).await
     }
 
     async fn record(&self, key: Digest) -> Result<Option<Record>, String> {
-        Ok(self.get(Address::Record(key)).await?.and_then(|sealed| Record::read(key, &sealed)))
+        Ok(self.get(Address::Record(key)).await?.and_then(|with_checksum| Record::read(key, &with_checksum)))
     }
 
     async fn put(&self, address: Address, bytes: Arc<Vec<u8>>) -> Result<(), String> {
         let (length, result) = (bytes.len(), self.store.put(address, bytes).await);
-        debug_log!("remote: put {} ({length} bytes): {result:?}", address.path());
+        log::debug!("remote: put {} ({length} bytes): {result:?}", address.path());
         result
     }
 
     /// Damaged bytes count as a miss and no fault, so that the next build which may upload replaces them.
     async fn get(&self, address: Address) -> Result<Option<Vec<u8>>, String> {
         let result = self.store.get(address).await;
-        debug_log!(
+        log::debug!(
             "remote: get {}: {:?}",
             address.path(),
             result.as_ref().map(|bytes| bytes.as_ref().map(Vec::len))

@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use crate::os;
 use crate::schedule::{Need, Schedule};
-use crate::seats::Seat;
+use crate::slot_locks::SlotLock;
 
 static JOBSERVER: LazyLock<Option<Client>> = LazyLock::new(|| {
     // SAFETY: this runs once, and checks that the descriptors named in the environment are open pipes.
@@ -36,7 +36,7 @@ struct Queue {
 pub(crate) struct Slot {
     slots: Arc<Slots>,
     reservation: u64,
-    pub(crate) seat: Option<Seat>,
+    pub(crate) slot_lock: Option<SlotLock>,
 }
 
 impl Slots {
@@ -82,7 +82,7 @@ impl Slots {
         }
         // Outside the lock: a slot that nobody takes comes straight back here.
         for (reservation, sender) in granted {
-            let _ = sender.send(Slot { slots: self.clone(), reservation, seat: None });
+            let _ = sender.send(Slot { slots: self.clone(), reservation, slot_lock: None });
         }
     }
 

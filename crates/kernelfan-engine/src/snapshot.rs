@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use kernelfan_cache::{Digest, Key, seal, unseal};
+use kernelfan_cache::{Digest, Key, add_checksum, verify_checksum};
 use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ pub struct KnownFacts {
     pub(crate) probes: FxHashMap<Digest, Answer>,
 }
 
-/// One of the caller's results, and the facts that it rests on.
+/// One of the caller's results, and the facts that it depends on.
 #[derive(Clone)]
 pub struct Entry<T> {
     /// The facts.
@@ -57,7 +57,8 @@ impl<H: Serialize + DeserializeOwned + Default, T: Serialize + DeserializeOwned>
     /// Reads what `encode` wrote under the same `format`.
     pub fn decode(format: &str, bytes: &[u8]) -> Self {
         let read = || {
-            let stored: Stored<H, T> = rmp_serde::from_slice(unseal(format_key(format), bytes)?).ok()?;
+            let stored: Stored<H, T> =
+                rmp_serde::from_slice(verify_checksum(format_key(format), bytes)?).ok()?;
             let sets = stored.sets;
             let resolve = |ids: Vec<u32>| {
                 ids.iter().map(|&id| sets.get(id as usize).cloned()).collect::<Option<Vec<_>>>()
@@ -110,7 +111,7 @@ impl<H: Serialize + DeserializeOwned + Default, T: Serialize + DeserializeOwned>
         let files: Hashed = hashed
             .filter_map(|input| Some((input.path.clone(), engine.files.reliable_digest(&input.path)?)))
             .collect();
-        seal(
+        add_checksum(
             format_key(format),
             &encode(&Stored { files: files.into_iter().collect(), sets, probes, header, entries }),
         )

@@ -12,7 +12,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-
 pub use memory::Allocator;
 
 const SECONDS: &str = "KERNELFAN_FUZZ_SECONDS";

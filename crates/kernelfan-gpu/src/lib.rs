@@ -14,6 +14,8 @@ mod image;
 mod library;
 mod opencl;
 #[cfg(feature = "launch")]
+mod run;
+#[cfg(feature = "launch")]
 mod saxpy;
 mod target;
 
@@ -23,7 +25,7 @@ use std::path::Path;
 pub use device::{Device, Survey};
 pub use error::Error;
 #[cfg(feature = "launch")]
-pub use saxpy::run_saxpy;
+pub use run::run_saxpy;
 
 /// A driver that can load code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

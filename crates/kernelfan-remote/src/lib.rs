@@ -14,11 +14,10 @@ mod web;
 
 use std::sync::Arc;
 
-use kernelfan_engine::{Address, Executor, Store};
-use reqwest::Url;
-
 use SetupError::Settings;
 pub use connection::Connection;
+use kernelfan_engine::{Address, Executor, Store};
+use reqwest::Url;
 
 /// The folder that holds all entries of a shared cache. Its name changes when their format does.
 const FORMAT: &str = "kernelfan-v1";

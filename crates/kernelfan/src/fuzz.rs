@@ -6,8 +6,9 @@ use std::process::Command;
 
 use kernelfan_engine::Exit;
 use kernelfan_fuzz::mutations;
+use kernelfan_inspect as inspect;
+use kernelfan_inspect::{Expected, HostObject};
 
-use crate::inspect::{self, Expected, HostObject};
 use crate::{Build, Diagnostic, Manifest, Report};
 
 #[global_allocator]
@@ -167,7 +168,7 @@ fn fuzz_messages() {
     mutations(logs.collect(), WORDS, |_, bytes| {
         let log = String::from_utf8_lossy(bytes);
         inspect::without_figures(&log);
-        crate::graph::classify::compile(Exit::Code(1), &log);
+        kernelfan_compile::graph::classify::compile(Exit::Code(1), &log);
         !Diagnostic::parse(&log).is_empty()
     });
 }

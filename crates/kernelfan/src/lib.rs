@@ -14,70 +14,57 @@
 //! Every call blocks and runs its own threads, inside a tokio runtime or outside one.
 //! Only [`embed`] and [`Build::embed`], which are for build.rs, print anything.
 
-// A one-way stack: each of these uses only those above it. `tests/layers.rs` holds the order.
-mod error;
-
-mod file_start;
-
-mod model;
-
-mod inspect;
-
-mod manifest;
-
-mod graph;
-
-mod toolchain;
-
-mod plan;
-
-mod compile;
-
-mod report;
-
-mod build;
-
 #[cfg(feature = "baseline")]
 mod baseline;
-
-pub mod package;
-
-#[cfg(feature = "analysis")]
-mod foreign;
-
+mod build;
 mod disassembly;
-
-#[cfg(feature = "launcher")]
-mod launcher;
-
 mod embed;
-
 // Its seeds come from compilers that only Linux has.
 #[cfg(all(test, target_os = "linux"))]
 mod fuzz;
+#[cfg(feature = "analysis")]
+mod import;
+#[cfg(feature = "launcher")]
+mod launch;
+mod manifest;
+pub mod package;
+mod plan;
+mod report;
 
 #[cfg(feature = "baseline")]
 pub use baseline::{Baseline, Comparison, Regression, Tolerance};
-pub use build::{
-    Build, CacheCheck, CachePruning, CacheStats, Event, Footprint, Interrupt, LauncherStats, Session,
-    has_device_code,
-};
+pub use build::{Build, CacheCheck, CachePruning, CacheStats, Event, Interrupt, LauncherStats, Session};
 pub use disassembly::Disassembler;
-#[cfg(feature = "analysis")]
-pub use disassembly::{Block, FunctionListing, Holder, Instruction, InstructionMix, SourceLine};
 pub use embed::embed;
-pub use error::{Error, ErrorKind, Place, Result};
-pub use inspect::{Diagnostic, Severity};
-pub use kernelfan_engine::Role;
-#[cfg(feature = "launcher")]
-pub use launcher::{Launched, launch};
-pub use manifest::{CodeObjectVersion, Generate, Kernel, Manifest, OptLevel};
-pub use model::{
-    Argument, Cause, CodeVersions, Condition, Cudart, Emit, Figure, Function, Gpu, Language, Problem, Sample,
-    Target, Trial, VariantValue, Vendor,
+#[cfg(feature = "analysis")]
+pub use kernelfan_analysis::tuning::listing::{
+    Block, FunctionListing, Holder, Instruction, InstructionMix, SourceLine,
 };
+pub use kernelfan_compile::Toolchain;
+pub use kernelfan_engine::Role;
+pub use kernelfan_inspect::{Argument, CodeVersions, Diagnostic, Figure, Function, Severity};
+#[cfg(feature = "launcher")]
+pub use kernelfan_launcher::Launched;
+pub use kernelfan_model::{
+    Cause, Cudart, Emit, Error, ErrorKind, Language, Problem, Result, Target, VariantValue, Vendor,
+};
+#[cfg(feature = "launcher")]
+pub use launch::launch;
+pub use manifest::{CodeObjectVersion, Generate, Kernel, Manifest, OptLevel};
 pub use report::{
     Bundle, BundleRecord, JobRecord, Origin, Report, ReportRecord, SkippedKernel, Status, Step, Unit,
     UnitRecord,
 };
-pub use toolchain::Toolchain;
+
+/// What only the `kernelfan` command needs. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use kernelfan_inspect::{Condition, has_device_code};
+    pub use kernelfan_model::{Gpu, Place, Sample, Trial};
+
+    pub use crate::build::WatchedInputs;
+}
+
+/// Differs between any two versions of the library's code, released or not. It is in the keys of what depends on that
+/// code, and not only on a compiler: the answers of probes, the out-dir's snapshot and the launcher's notes.
+const CODE_DIGEST: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("KERNELFAN_SOURCE_HASH"));

@@ -18,9 +18,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use rows::Rows;
 
 use crate::programs::release_binary;
-use rows::Rows;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Workload {

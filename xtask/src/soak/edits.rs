@@ -35,7 +35,7 @@ pub(super) fn begin(project: &mut Project, random: &mut Rng) -> Result<()> {
     for value in 0..LIBRARIES {
         let library = project.path(&format!("{value}.a"));
         write(&project.path("helper"), format!("int helper(void) {{ return {value}; }}"))?;
-        match project.route.library {
+        match project.backend.library {
             Some(compile) => {
                 let script = format!("{compile} -c helper -o helper.o && llvm-ar-19 rcs {value}.a helper.o");
                 output(Command::new("sh").args(["-c", &script]).current_dir(project.path("")))?;
@@ -70,7 +70,7 @@ fn edit_shared(project: &mut Project, random: &mut Rng) -> Result<Option<String>
     let library = project.path(&format!("{folder}/libh.a"));
     Ok(Some(match random.u8(..10) {
         0 => write_flags(project, random).map(|()| "change the flags".into())?,
-        1 | 2 if project.route.compiler != Compiler::Ocloc => {
+        1 | 2 if project.backend.compiler != Compiler::Ocloc => {
             let (name, nested) =
                 random.choice([("outer", true), ("outer", false), ("inner", false)]).unwrap();
             let own = format!("-DM={} {}", random.u8(..3), random.choice(["", "-Iright"]).unwrap());
@@ -143,7 +143,7 @@ fn edit_kernel(project: &Project, random: &mut Rng) -> Result<Option<String>> {
             fs::rename(&path, other_path).map(|()| format!("move {name} to {other}"))?
         }
         31 => {
-            let folder = fs::read_dir(project.path("target/kernels").join(project.route.target))?;
+            let folder = fs::read_dir(project.path("target/kernels").join(project.backend.target))?;
             let outputs = folder.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
             let Some(output) =
                 outputs.iter().find(|path| path.file_stem() == Some(format!("k{kernel}").as_ref()))
@@ -162,11 +162,11 @@ fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<()> {
 }
 
 fn has_library(project: &Project) -> bool {
-    project.route.library.is_some() || project.route.compiler == Compiler::StandIn
+    project.backend.library.is_some() || project.backend.compiler == Compiler::StandIn
 }
 
 fn response_file(project: &Project, name: &str) -> Vec<String> {
-    match project.route.compiler {
+    match project.backend.compiler {
         Compiler::Nvcc => vec!["-optf".into(), name.into()],
         Compiler::Ocloc => vec!["-DM=0".into()],
         _ => vec![format!("@{name}")],
@@ -208,7 +208,7 @@ fn includes(project: &Project, kernel: usize, level: usize, random: &mut Rng) ->
             5 => format!("#if __has_include(<sub/{name}>)\nsum += 100;\n#endif\n"),
             6 => format!("#if HAS(\"sub/{name}\")\nsum += 200;\n#endif\n"),
             // With ocloc, that would be compiled every time.
-            7 if project.route.compiler != Compiler::Ocloc => format!("#include STRING({name})\n"),
+            7 if project.backend.compiler != Compiler::Ocloc => format!("#include STRING({name})\n"),
             8 => random.choice(DECOYS).unwrap().into(),
             _ => String::new(),
         };
@@ -217,9 +217,9 @@ fn includes(project: &Project, kernel: usize, level: usize, random: &mut Rng) ->
 }
 
 fn write_source(project: &Project, kernel: usize, random: &mut Rng) -> Result<()> {
-    let Project { route, .. } = project;
-    let call = if route.library.is_some() { " + 1000 * helper()" } else { "" };
-    let (start, end) = match route.extension {
+    let Project { backend, .. } = project;
+    let call = if backend.library.is_some() { " + 1000 * helper()" } else { "" };
+    let (start, end) = match backend.extension {
         "cl" => ("kernel void k(global unsigned *out)", format!("*out = sum{call};")),
         "c" => ("int main(void)", format!("#pragma omp target map(sum)\nsum++;\nreturn sum{call};")),
         _ => ("extern \"C\" __attribute__((global)) void k(unsigned *out)", "*out = sum;".into()),
@@ -228,5 +228,5 @@ fn write_source(project: &Project, kernel: usize, random: &mut Rng) -> Result<()
     let body = format!("#include \"a{kernel}.h\"\n{}", includes(project, kernel, 0, random));
     let text =
         format!("{macros}\nint helper(void);\n{start} {{\nunsigned sum = N + 2 * M;\n{body}{end}\n}}\n");
-    write(&project.path(&format!("src/k{kernel}.{}", route.extension)), text)
+    write(&project.path(&format!("src/k{kernel}.{}", backend.extension)), text)
 }

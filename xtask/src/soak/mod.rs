@@ -10,14 +10,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
+use project::Project;
 
 use crate::programs::{child_processor_time, release_binary};
-use project::Project;
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Only the routes whose names start like this
-    route: Option<String>,
+    /// Only the backends whose names start like this
+    backend: Option<String>,
     /// How many edits the stand-in compiler gets
     #[arg(long, default_value_t = 100_000)]
     edits: usize,
@@ -41,7 +41,7 @@ enum Compiler {
     OpenMp,
 }
 
-struct Route {
+struct Backend {
     name: &'static str,
     extension: &'static str,
     target: &'static str,
@@ -56,52 +56,56 @@ struct Route {
 const AMD_LIBRARY: &str = "clang-19 -x cl --target=amdgcn-amd-amdhsa -mcpu=gfx900 -nogpulib -O3";
 
 #[rustfmt::skip]
-const ROUTES: [Route; 11] = {
+const BACKENDS: [Backend; 11] = {
     use Compiler::*;
-    const fn route(
+    const fn backend(
         name: &'static str, extension: &'static str, target: &'static str, compiler: Compiler,
         library: Option<&'static str>, share: usize, batch: usize,
-    ) -> Route {
-        Route { name, extension, target, compiler, library, share, batch }
+    ) -> Backend {
+        Backend { name, extension, target, compiler, library, share, batch }
     }
     [
-        route("stand-in",           "cl",  "spirv64",    StandIn, None,              0,  100),
-        route("opencl-amd",         "cl",  "gfx900",     Clang,   None,              16, 4),
-        route("opencl-amd-library", "cl",  "gfx900",     Clang,   Some(AMD_LIBRARY), 14, 4),
-        route("opencl-nvidia",      "cl",  "sm_80",      Clang,   None,              12, 5),
-        route("opencl-spirv",       "cl",  "spirv64",    Clang,   None,              16, 4),
-        route("opencl-intel",       "cl",  "tgllp",      Ocloc,   None,              10, 6),
-        route("hip",                "hip", "gfx90a",     Clang,   None,              8,  6),
-        route("cuda-cubin",         "cu",  "sm_80",      Nvcc,    None,              7,  7),
-        route("cuda-ptx",           "cu",  "compute_80", Nvcc,    None,              5,  7),
-        route("openmp-gcc",         "c",   "gfx900",     OpenMp,  Some("gcc -x c"),  7,  7),
-        route("openmp-clang",       "c",   "gfx1030",    OpenMp,  Some("gcc -x c"),  5,  7),
+        backend("stand-in",           "cl",  "spirv64",    StandIn, None,              0,  100),
+        backend("opencl-amd",         "cl",  "gfx900",     Clang,   None,              16, 4),
+        backend("opencl-amd-library", "cl",  "gfx900",     Clang,   Some(AMD_LIBRARY), 14, 4),
+        backend("opencl-nvidia",      "cl",  "sm_80",      Clang,   None,              12, 5),
+        backend("opencl-spirv",       "cl",  "spirv64",    Clang,   None,              16, 4),
+        backend("opencl-intel",       "cl",  "tgllp",      Ocloc,   None,              10, 6),
+        backend("hip",                "hip", "gfx90a",     Clang,   None,              8,  6),
+        backend("cuda-cubin",         "cu",  "sm_80",      Nvcc,    None,              7,  7),
+        backend("cuda-ptx",           "cu",  "compute_80", Nvcc,    None,              5,  7),
+        backend("openmp-gcc",         "c",   "gfx900",     OpenMp,  Some("gcc -x c"),  7,  7),
+        backend("openmp-clang",       "c",   "gfx1030",    OpenMp,  Some("gcc -x c"),  5,  7),
     ]
 };
 
 /// The stand-in's project has this many kernels, each with headers of its own. So one build tries many short runs of
 /// edits, and an edit that is noticed seldom hides one that is not.
 const STAND_IN_KERNELS: usize = 32;
-/// The stand-in's outputs are held against its own function after each build, and against a clean build this often.
+/// The stand-in's outputs are compared with its own function after each build, and against a clean build this often.
 const CLEAN_EVERY: usize = 25;
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let is_wanted = |route: &&Route| route.name.starts_with(options.route.as_deref().unwrap_or_default());
-    let names = ROUTES.map(|route| route.name).join(", ");
-    ensure!(ROUTES.iter().any(|route| is_wanted(&route)), "there is no such route. These exist: {names}");
+    let is_wanted =
+        |backend: &&Backend| backend.name.starts_with(options.backend.as_deref().unwrap_or_default());
+    let names = BACKENDS.map(|backend| backend.name).join(", ");
+    ensure!(
+        BACKENDS.iter().any(|backend| is_wanted(&backend)),
+        "there is no such backend. These exist: {names}"
+    );
     let binary = options.binary.clone().map_or_else(release_binary, |path| Ok(std::path::absolute(path)?))?;
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
     println!("Soaking with --seed {seed}");
     println!("{:18}  edits  builds  outputs checked  not compiled  distinct  CPU seconds", "route");
-    for route in ROUTES.iter().filter(is_wanted) {
-        let is_real = route.compiler != Compiler::StandIn;
-        let edits = if is_real { (options.real_edits * route.share).div_ceil(100) } else { options.edits };
+    for backend in BACKENDS.iter().filter(is_wanted) {
+        let is_real = backend.compiler != Compiler::StandIn;
+        let edits = if is_real { (options.real_edits * backend.share).div_ceil(100) } else { options.edits };
         if edits > 0 {
             soak(
-                route,
+                backend,
                 &binary,
-                edits.div_ceil(route.batch),
-                &mut Rng::with_seed(seed + route.share as u64),
+                edits.div_ceil(backend.batch),
+                &mut Rng::with_seed(seed + backend.share as u64),
             )?;
         }
     }
@@ -109,14 +113,15 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-fn soak(route: &'static Route, binary: &Path, builds: usize, random: &mut Rng) -> Result<()> {
-    let (start, is_real) = (child_processor_time(), route.compiler != Compiler::StandIn);
-    let mut project = Project::new(route, binary, if is_real { 1 } else { STAND_IN_KERNELS })?;
+fn soak(backend: &'static Backend, binary: &Path, builds: usize, random: &mut Rng) -> Result<()> {
+    let (start, is_real) = (child_processor_time(), backend.compiler != Compiler::StandIn);
+    let mut project = Project::new(backend, binary, if is_real { 1 } else { STAND_IN_KERNELS })?;
     edits::begin(&mut project, random)?;
     project.build()?;
     let (hasher, mut distinct, mut reused) = (RandomState::new(), HashSet::new(), 0);
     for build in 1..=builds {
-        let made = (0..route.batch).map(|_| edits::make(&mut project, random)).collect::<Result<Vec<_>>>()?;
+        let made =
+            (0..backend.batch).map(|_| edits::make(&mut project, random)).collect::<Result<Vec<_>>>()?;
         let (outputs, compiles) = project.build()?;
         let mut expected = Vec::new();
         if is_real || build % CLEAN_EVERY == 0 {
@@ -126,12 +131,12 @@ fn soak(route: &'static Route, binary: &Path, builds: usize, random: &mut Rng) -
             expected.push(project.stand_in_outputs()?);
         }
         for expected in expected {
-            ensure!(expected.len() == project.kernels, "{}: a clean build lacks outputs", route.name);
+            ensure!(expected.len() == project.kernels, "{}: a clean build lacks outputs", backend.name);
             if let Some((name, _)) = expected.iter().find(|(name, bytes)| outputs.get(*name) != Some(bytes)) {
                 let (made, folder) = (made.join("\n  "), project.keep());
                 bail!(
                     "{}: {name} is stale in build {build}, in {}, after:\n  {made}",
-                    route.name,
+                    backend.name,
                     folder.display()
                 );
             }
@@ -139,11 +144,11 @@ fn soak(route: &'static Route, binary: &Path, builds: usize, random: &mut Rng) -
         reused += project.kernels.saturating_sub(compiles);
         distinct.extend(outputs.values().map(|bytes| hasher.hash_one(bytes)));
     }
-    let (edits, checked, distinct) = (builds * route.batch, builds * project.kernels, distinct.len());
+    let (edits, checked, distinct) = (builds * backend.batch, builds * project.kernels, distinct.len());
     let seconds = (child_processor_time() - start).as_secs();
-    println!("{:18} {edits:6} {builds:7} {checked:16} {reused:13} {distinct:9} {seconds:12}", route.name);
+    println!("{:18} {edits:6} {builds:7} {checked:16} {reused:13} {distinct:9} {seconds:12}", backend.name);
     // Otherwise the comparison says nothing about the cache.
-    ensure!(checked < 40 || distinct * 10 > checked, "{}: the edits hardly change the outputs", route.name);
-    ensure!(checked < 400 || reused > 0, "{}: everything was compiled every time", route.name);
+    ensure!(checked < 40 || distinct * 10 > checked, "{}: the edits hardly change the outputs", backend.name);
+    ensure!(checked < 400 || reused > 0, "{}: everything was compiled every time", backend.name);
     Ok(())
 }

@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::{Compiler, Route, stand_in};
+use super::{Backend, Compiler, stand_in};
 use crate::programs::output;
 use crate::setup::tools;
 
@@ -17,7 +17,7 @@ use crate::setup::tools;
 pub(super) type Outputs = BTreeMap<String, Vec<u8>>;
 
 pub(super) struct Project {
-    pub(super) route: &'static Route,
+    pub(super) backend: &'static Backend,
     pub(super) kernels: usize,
     /// Those in the manifest.
     flags: Vec<String>,
@@ -27,16 +27,16 @@ pub(super) struct Project {
 }
 
 impl Project {
-    pub(super) fn new(route: &'static Route, binary: &Path, kernels: usize) -> Result<Self> {
+    pub(super) fn new(backend: &'static Backend, binary: &Path, kernels: usize) -> Result<Self> {
         let home = tempfile::Builder::new().prefix("kernelfan-soak-").tempdir()?;
         let bin = home.path().join("bin");
         fs::create_dir(&bin)?;
-        if route.compiler == Compiler::StandIn {
+        if backend.compiler == Compiler::StandIn {
             // A copy, since Cargo may replace this program meanwhile.
             fs::copy(std::env::current_exe()?, bin.join(stand_in::NAME))?;
             symlink(which::which("true")?, bin.join("spirv-val"))?;
         }
-        Ok(Self { route, kernels, flags: Vec::new(), binary: binary.into(), home })
+        Ok(Self { backend, kernels, flags: Vec::new(), binary: binary.into(), home })
     }
 
     pub(super) fn path(&self, path: &str) -> PathBuf {
@@ -48,7 +48,7 @@ impl Project {
     }
 
     pub(super) fn write_manifest(&mut self, flags: Vec<String>) -> Result<()> {
-        let Route { target, extension, compiler, .. } = self.route;
+        let Backend { target, extension, compiler, .. } = self.backend;
         let language = if *compiler == Compiler::OpenMp { "language = 'openmp'" } else { "" };
         let kernel = format!("[[kernel]]\nsource = 'src/k*.{extension}'\n{language}");
         fs::write(self.path("targets.toml"), format!("targets = ['{target}']\nflags = {flags:?}\n{kernel}"))?;
@@ -85,7 +85,7 @@ impl Project {
         command.arg("build").current_dir(self.path("")).env_clear();
         command.env("PATH", std::env::join_paths([&bin, Path::new("/usr/bin"), &tools("cuda/bin")?])?);
         command.env("HOME", self.home.path()).env("TMPDIR", std::env::temp_dir());
-        if self.route.compiler == Compiler::StandIn {
+        if self.backend.compiler == Compiler::StandIn {
             command.env("KERNELFAN_CLANG", bin.join(stand_in::NAME));
         }
         Ok(command)
@@ -96,6 +96,6 @@ impl Project {
             let path = entry?.path();
             Ok((path.file_stem().unwrap_or_default().to_string_lossy().into(), fs::read(path)?))
         };
-        fs::read_dir(out_dir.join(self.route.target))?.map(read).collect()
+        fs::read_dir(out_dir.join(self.backend.target))?.map(read).collect()
     }
 }

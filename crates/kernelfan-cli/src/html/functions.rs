@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashMap};
 use kernelfan::{Function, FunctionListing, Report, SourceLine, Unit};
 use serde_json::{Value, json};
 
-use crate::figures::{figure_names, figures, in_words, to_gain, worst_first};
-use crate::graph;
+use crate::render::figures::{figure_names, figures, in_words, to_gain, worst_first};
+use crate::render::graph;
 
 const LARGEST_SOURCE: u64 = 2 << 20;
 

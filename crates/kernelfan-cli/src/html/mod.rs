@@ -1,6 +1,7 @@
 //! A build as one page that needs no network. It opens on what needs attention.
 
 mod functions;
+pub(crate) mod listings;
 mod targets;
 
 use std::collections::HashSet;
@@ -9,10 +10,10 @@ use std::fmt::{Result, Write};
 use kernelfan::Report;
 
 pub(crate) use self::functions::{FunctionRow, Listings, function_rows};
-use crate::figures::{in_words, severity};
-use crate::findings;
-use crate::markup::Text;
-use crate::terminal::abridged;
+use crate::render::figures::{in_words, severity};
+use crate::render::findings;
+use crate::render::markup::Text;
+use crate::render::terminal::abridged;
 
 const MOST_ERRORS: usize = 5;
 const MOST_FUNCTIONS: usize = 6;

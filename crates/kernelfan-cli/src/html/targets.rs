@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use kernelfan::{Report, Status, Unit};
 
-use crate::figures::{cell, figure_names, figures, occupancy_percent};
-use crate::markup::Text;
-use crate::terminal::{shell_line, verdict};
+use crate::render::figures::{cell, figure_names, figures, occupancy_percent};
+use crate::render::markup::Text;
+use crate::render::terminal::{shell_line, verdict};
 
 /// A cell's attributes and text.
 type Cell = (String, String);
@@ -132,7 +132,11 @@ fn timeline(page: &mut String, report: &Report) -> Result {
             length.as_secs_f64()
         )?;
     }
-    write!(page, "<h2 id=timeline>Timeline</h2><p>{} ran.</p>", crate::terminal::counted(jobs.len(), "job"))?;
+    write!(
+        page,
+        "<h2 id=timeline>Timeline</h2><p>{} ran.</p>",
+        crate::render::terminal::counted(jobs.len(), "job")
+    )?;
     lanes.iter().try_for_each(|(_, bars)| writeln!(page, "<div class=lane>{bars}</div>"))?;
     write!(page, "<div class=axis><span>0s</span><span>{:.1}s</span></div>", report.elapsed().as_secs_f64())
 }

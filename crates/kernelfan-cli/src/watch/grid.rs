@@ -3,7 +3,7 @@
 use anstyle::{AnsiColor, Style};
 use kernelfan::{Cause, Status, Unit};
 
-use crate::terminal::{BAD, DIM, GOOD, WARNING};
+use crate::render::terminal::{BAD, DIM, GOOD, WARNING};
 
 const KEYS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
 const NARROWEST_NAME: usize = 10;

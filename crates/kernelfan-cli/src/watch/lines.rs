@@ -7,8 +7,8 @@ use kernelfan::{Event, Unit};
 use serde_json::{Value, json};
 
 use super::{FunctionChange, Notice, View};
-use crate::terminal::{self, WARNING, say};
-use crate::{conclusion, findings, workflow_commands};
+use crate::render::terminal::{WARNING, say};
+use crate::render::{conclusion, findings, terminal, workflow_commands};
 
 pub(super) struct Lines {
     wants_json: bool,

@@ -13,18 +13,19 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use kernelfan::{Event, Interrupt, Manifest, Report, Session, Unit};
-
-use crate::args::{GlobalOptions, WatchArgs};
-use crate::exit::ExitStatus;
-use crate::{runner, signals, terminal};
 use changes::{FunctionChange, LastFigures};
 use exec::Exec;
+use kernelfan::{Event, Interrupt, Manifest, Report, Session, Unit};
 use lines::Lines;
 use screen::Screen;
 use watcher::Watcher;
 
-/// A manifest that cannot be built has no footprint to watch, so it is tried again this often.
+use crate::args::{GlobalOptions, WatchArgs};
+use crate::exit::ExitStatus;
+use crate::render::terminal;
+use crate::{runner, signals};
+
+/// A manifest that cannot be built has no watched inputs to watch, so it is tried again this often.
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Something for a view to show.
@@ -109,7 +110,7 @@ pub(crate) fn run(options: &GlobalOptions, args: &WatchArgs) -> Result<ExitStatu
             let mut told = HashSet::new();
             Ok(session.run(&build, |event| {
                 match event {
-                    Event::Reading(footprint) => watcher.follow(footprint),
+                    Event::Reading(watched_inputs) => watcher.follow(watched_inputs),
                     _ => view.show(Notice::Build(&event)),
                 };
                 if let Event::Finished(_, unit) = event {

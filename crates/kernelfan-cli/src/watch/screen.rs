@@ -11,8 +11,8 @@ use kernelfan::{Event, Unit};
 use super::grid::{self, UnitPhase};
 use super::{Control, Notice, View};
 use crate::exit::ExitStatus;
-use crate::terminal::{self, BOLD, DIM, WARNING};
-use crate::{conclusion, findings};
+use crate::render::terminal::{BOLD, DIM, WARNING};
+use crate::render::{conclusion, findings, terminal};
 
 /// `ENTER` switches to the alternate screen, hides the cursor and stops lines from wrapping. `LEAVE` undoes that.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";

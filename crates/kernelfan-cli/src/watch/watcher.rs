@@ -1,17 +1,17 @@
-//! Notices that a build is out of date. File events only say where to look; the build's footprint decides.
+//! Notices that a build is out of date. File events only say where to look; the build's watched inputs decides.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use kernelfan::Footprint;
+use kernelfan::internal::WatchedInputs;
 use notify::event::{CreateKind, ModifyKind};
 use notify::{Config, ErrorKind, EventKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
 use super::{Control, Notice, View};
 
-/// The time between looks when polling, and while a build's footprint grows.
+/// The time between looks when polling, and while a build's watched inputs grows.
 const TICK: Duration = Duration::from_millis(250);
 /// One save is several events. They are over after this much quiet, or at the latest after `LONGEST_SAVE`.
 const QUIET: Duration = Duration::from_millis(8);
@@ -23,7 +23,7 @@ const SHORTEST_OUTPUT_PAUSE: Duration = Duration::from_secs(1);
 const MOST_LINKS: usize = 40;
 
 enum Message {
-    Follow(Footprint),
+    Follow(WatchedInputs),
     Complete,
     Files(notify::Result<notify::Event>),
 }
@@ -38,7 +38,7 @@ impl Watcher {
             control,
             view,
             notifier: None,
-            footprint: None,
+            watched_inputs: None,
             is_growing: false,
             paths: WatchedPaths::default(),
         };
@@ -53,12 +53,12 @@ impl Watcher {
         Self(sender)
     }
 
-    /// Asks for one rebuild as soon as this footprint has changed.
-    pub(super) fn follow(&self, footprint: &Footprint) {
-        let _ = self.0.send(Message::Follow(footprint.clone()));
+    /// Asks for one rebuild as soon as this watched inputs has changed.
+    pub(super) fn follow(&self, watched_inputs: &WatchedInputs) {
+        let _ = self.0.send(Message::Follow(watched_inputs.clone()));
     }
 
-    /// Says that the build has ended, so its footprint will not grow any more.
+    /// Says that the build has ended, so its watched inputs will not grow any more.
     pub(super) fn complete(&self) {
         let _ = self.0.send(Message::Complete);
     }
@@ -70,7 +70,7 @@ struct WatcherThread {
     /// The source of file events. There is none when polling.
     notifier: Option<RecommendedWatcher>,
     /// It is dropped once it has changed, so that one change asks for one rebuild.
-    footprint: Option<Footprint>,
+    watched_inputs: Option<WatchedInputs>,
     is_growing: bool,
     paths: WatchedPaths,
 }
@@ -85,7 +85,7 @@ impl WatcherThread {
             if outputs_due <= Instant::now() && unseen.is_none() {
                 outputs_due = Instant::now() + self.look_at_outputs();
             }
-            let is_ticking = self.footprint.is_some() && (self.is_growing || self.notifier.is_none());
+            let is_ticking = self.watched_inputs.is_some() && (self.is_growing || self.notifier.is_none());
             let due = unseen.map(|(first, last)| (last + QUIET).min(first + LONGEST_SAVE));
             let message = match due.or(is_ticking.then_some(looked + TICK)) {
                 Some(due) => due
@@ -98,8 +98,9 @@ impl WatcherThread {
                 },
             };
             match message {
-                Some(Message::Follow(footprint)) => {
-                    (self.footprint, self.is_growing, looked) = (Some(footprint), true, Instant::now());
+                Some(Message::Follow(watched_inputs)) => {
+                    (self.watched_inputs, self.is_growing, looked) =
+                        (Some(watched_inputs), true, Instant::now());
                 }
                 Some(Message::Complete) => {
                     self.is_growing = false;
@@ -118,20 +119,20 @@ impl WatcherThread {
         }
     }
 
-    /// Asks for a rebuild if the footprint has changed. It looks again after adding watches, because a change made
+    /// Asks for a rebuild if the watched inputs has changed. It looks again after adding watches, because a change made
     /// just before a folder was watched sends no event.
     fn look(&mut self, needs_watches: bool) {
-        let Some(footprint) = self.footprint.clone() else { return };
-        let mut has_changed = footprint.has_changed();
+        let Some(watched_inputs) = self.watched_inputs.clone() else { return };
+        let mut has_changed = watched_inputs.has_changed();
         while !has_changed && needs_watches && self.notifier.is_some() {
-            let has_grown = self.watch(WatchedPaths::of(&footprint));
-            has_changed = footprint.has_changed();
+            let has_grown = self.watch(WatchedPaths::of(&watched_inputs));
+            has_changed = watched_inputs.has_changed();
             if !has_grown {
                 break;
             }
         }
         if has_changed {
-            self.footprint = None;
+            self.watched_inputs = None;
             self.control.rebuild();
         }
     }
@@ -139,12 +140,14 @@ impl WatcherThread {
     /// Asks for lost outputs to be restored, and returns how long to wait before the next look.
     fn look_at_outputs(&mut self) -> Duration {
         let began = Instant::now();
-        let Some(footprint) = self.footprint.take_if(|footprint| footprint.has_lost_output()) else {
+        let Some(watched_inputs) =
+            self.watched_inputs.take_if(|watched_inputs| watched_inputs.has_lost_output())
+        else {
             return SHORTEST_OUTPUT_PAUSE.max(began.elapsed() * OUTPUT_PAUSE_FACTOR);
         };
         // An `rm -r` of the out-dir would fail if files came back before it was done.
         std::thread::sleep(TICK);
-        if footprint.has_changed() {
+        if watched_inputs.has_changed() {
             self.control.rebuild()
         } else {
             self.control.restore()
@@ -188,7 +191,7 @@ fn key(path: &Path) -> String {
     kernelfan_engine::path::folded(&path.to_string_lossy()).into_owned()
 }
 
-/// A footprint as file events name it: with every symbolic link followed.
+/// A watched inputs as file events name it: with every symbolic link followed.
 #[derive(Default)]
 struct WatchedPaths {
     /// Every entry on the way to one of its paths.
@@ -199,17 +202,17 @@ struct WatchedPaths {
 }
 
 impl WatchedPaths {
-    fn of(footprint: &Footprint) -> Self {
+    fn of(watched_inputs: &WatchedInputs) -> Self {
         let mut paths = Self::default();
         let mut known = std::collections::HashMap::new();
-        for path in footprint.paths() {
+        for path in watched_inputs.paths() {
             // Most paths share their folder with others.
             let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { continue };
             let real =
                 known.entry(folder.to_owned()).or_insert_with(|| paths.trace(PathBuf::new(), folder, &mut 0));
             real.clone().and_then(|real| paths.trace(real, name.as_ref(), &mut 0));
         }
-        for folder in footprint.folders() {
+        for folder in watched_inputs.folders() {
             if let Some(real) = paths.trace(PathBuf::new(), &folder, &mut 0).filter(|real| real.is_dir()) {
                 paths.watched.insert(real.clone());
                 paths.listed.insert(key(&real));

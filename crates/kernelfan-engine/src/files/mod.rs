@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
-use kernelfan_cache::{Address, Cache, Digest, Key, seal, unseal};
+use kernelfan_cache::{Address, Cache, Digest, Key, add_checksum, verify_checksum};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -242,12 +242,12 @@ impl Files {
         *self.relocated.lock().unwrap().entry(key).or_insert_with(|| {
             // A record, since only one process at a time has the index, and many launchers ask at once.
             let (cache, address) = (self.cache.as_ref(), Address::Record(key));
-            let stored =
-                cache.and_then(|cache| <[u8; 32]>::try_from(unseal(key, &cache.get(address)?)?).ok());
+            let stored = cache
+                .and_then(|cache| <[u8; 32]>::try_from(verify_checksum(key, &cache.get(address)?)?).ok());
             stored.map(Digest::from).or_else(|| {
                 let bytes = fs::read(&*tool.path).ok().filter(|bytes| Digest::of(bytes) == digest)?;
                 let without = crate::portable::digest_without(&bytes, prefix);
-                cache.map(|cache| cache.put(address, &seal(key, without.as_bytes())));
+                cache.map(|cache| cache.put(address, &add_checksum(key, without.as_bytes())));
                 Some(without)
             })
         })

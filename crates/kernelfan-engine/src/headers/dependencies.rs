@@ -1,4 +1,4 @@
-//! The paths that one job's result rests on, and their conversion into facts.
+//! The paths that one job's result depends on, and their conversion into facts.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Works out which files a compile of a C-family source rests on: those it read, and every place
+//! Works out which files a compile of a C-family source depends on: those it read, and every place
 //! where it looked for one in vain. It knows the rules of `#include`, and no command line.
 
 mod dependencies;
@@ -15,10 +15,9 @@ mod walk;
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use dependencies::Dependencies;
 pub(crate) use scans::Scans;
+use serde::{Deserialize, Serialize};
 pub(crate) use walk::{Listed, Walk};
 
 /// What a compiler adds to every source that it is given with certain options.

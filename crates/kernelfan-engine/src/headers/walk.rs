@@ -11,8 +11,7 @@ use crate::Uncacheable;
 use crate::files::{Files, Observation};
 use crate::input::{Inputs, PathState, Sameness};
 use crate::os::{FileIdentity, Stamp};
-use crate::path::RealPath;
-use crate::path::{is_absolute, join, parent};
+use crate::path::{RealPath, is_absolute, join, parent};
 
 /// A computed `#include` may have named any file that was read, so each of those is looked for beside each file that
 /// has one. Past this many pairs, compiling again is cheaper than checking them.
@@ -87,7 +86,7 @@ impl<'a> Walk<'a> {
             walk.entered.contains_key(&file) || file.is_some_and(|file| tools.contains(&file))
         };
         for seen in read.into_iter().flatten().filter(|seen| !is_foreseen(identity(seen))) {
-            // If the scan missed this file, it may also have missed a place where one was looked for in vain.
+            // If the scan missed this file, it may also have missed a place where one was looked for and not found.
             walk.found.uncacheable = Some(Uncacheable::UnexpectedRead(seen.path.to_string()));
             walk.found.add_read(seen);
         }

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::system::files::write_to_stream;
 use super::{create_new, is_open_stream, uninterrupted};
-use crate::Temporary;
 
 /// Writes `path` whole or not at all, and makes its folder. A link, a device or a pipe is written to as it is.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
@@ -18,8 +17,9 @@ pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     std::fs::create_dir_all(folder)?;
     uninterrupted(|| {
-        let (unfinished, mut file) = Temporary::new_in(folder, ".tmp", |path| create_new(path, false))?;
+        let (mut file, unfinished) =
+            tempfile::Builder::new().make_in(folder, |path| create_new(path, false))?.into_parts();
         file.write_all(bytes)?;
-        unfinished.persist(path)
+        crate::persist(unfinished, path)
     })
 }

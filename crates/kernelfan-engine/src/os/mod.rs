@@ -23,7 +23,6 @@ pub use system::files::{
     LONGEST_PATH, NULL_DEVICE, OpenFolder, create_new, is_executable, is_open_stream, make_executable,
     name_flaw, open_file_limit, set_folder_time, symlink, user_cache_folder,
 };
-pub(crate) use system::memory;
 pub use system::process::{ProcessGroup, become_program, end_children_with_this_process};
 pub(crate) use system::process::{host_name, is_suspended, job_command, run};
 pub use system::programs::{
@@ -34,7 +33,7 @@ pub(crate) use system::programs::{LOCATING_VARIABLES, SYSTEM_PREFIXES};
 pub use system::signals::SIGNALS;
 #[cfg(feature = "signals")]
 pub use system::signals::on_termination;
-pub(crate) use system::{owe_tokens, scratch_folder};
+pub(crate) use system::{memory, owe_tokens, scratch_folder};
 pub use temporary::{TemporaryFolder, exit_at_once, uninterrupted};
 #[cfg(unix)]
 use unix as system;

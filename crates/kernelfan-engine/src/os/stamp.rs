@@ -21,7 +21,7 @@ pub(crate) struct FileIdentity {
 }
 
 /// A file's identity, size and times. Equal stamps mean equal content, provided that the first was taken after the
-/// clock's tick in which the file was written. That rests on the ctime, which unlike the mtime no user can set back.
+/// clock's tick in which the file was written. That depends on the ctime, which unlike the mtime no user can set back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp {
     pub(super) device: u64,

@@ -18,7 +18,7 @@ impl TemporaryFolder {
     /// Makes a hidden folder inside `parent`.
     pub fn new_in(parent: &Path) -> io::Result<Self> {
         let mut folders = folders();
-        let path = crate::Temporary::new_in(parent, ".kernelfan-", |path| fs::create_dir(path))?.0.keep();
+        let path = tempfile::TempDir::with_prefix_in(".kernelfan-", parent)?.keep();
         folders.push(path.clone());
         Ok(Self(path))
     }

@@ -89,10 +89,10 @@ impl Task {
                 .filter(|input| *input.path != *TRACED)
                 .collect(),
         );
-        debug_log!("remote: execute `{}` with {} inputs", job.role, listed.len());
+        log::debug!("remote: execute `{}` with {} inputs", job.role, listed.len());
         let output = workers.executor.execute(self.call(job, &self.environment(job), &listed)).await;
         let output =
-            output.inspect_err(|refusal| debug_log!("remote: `{}` was refused: {refusal:?}", job.role))?;
+            output.inspect_err(|refusal| log::debug!("remote: `{}` was refused: {refusal:?}", job.role))?;
         let accesses = job.tools.needs_tracing().then(Accesses::untraced);
         let Attempt { outcome, retry_from } = self.conclude(job, output, accesses, started).await;
         let is_unlisted = |input: &&Input| {
@@ -115,7 +115,7 @@ impl Task {
         not_before.reached().await;
         let started = Started { file_time: FileTime::now(), instant: Instant::now() };
         self.compiled.lock().unwrap().extend(job.headers.clone().map(|headers| (started.file_time, headers)));
-        debug_log!(
+        log::debug!(
             "job `{}` starts {place}{}",
             job.role,
             job.commands.iter().map(|words| format!("\n    $ {}", words.join(" "))).collect::<String>()
@@ -153,7 +153,7 @@ impl Task {
         let attempt =
             offload(move || conclusion::of(&engine, &own_job, output, accesses, started.file_time)).await;
         let Outcome { ending, uncacheable, inputs, .. } = &attempt.outcome;
-        debug_log!(
+        log::debug!(
             "job `{}` ended after {elapsed:.3?}: {ending:?}{}{}",
             job.role,
             uncacheable.as_ref().map(|why| format!(", not to be stored because {why}")).unwrap_or_default(),

@@ -82,13 +82,13 @@ impl Task {
         }
     }
 
-    /// With `is_on`, every job runs, and its result is held against the stored one and then replaces it.
+    /// With `is_on`, every job runs, and its result is compared with the stored one and then replaces it.
     #[must_use]
     pub fn rechecking(self, is_on: bool) -> Self {
         Self { rechecks: is_on, ..self }
     }
 
-    /// Whether results are being held against the stored ones. The caller should then run its plain commands.
+    /// Whether results are being compared with the stored ones. The caller should then run its plain commands.
     pub fn rechecks(&self) -> bool {
         self.rechecks
     }
@@ -183,7 +183,7 @@ impl Task {
             None => Inputs::default(),
         };
         let key = job.key().part(source.digest()).finish();
-        debug_log!(
+        log::debug!(
             "key {key} is job `{}`: {:?}{}{}",
             job.role,
             job.commands,
@@ -230,12 +230,12 @@ impl Task {
             }
         }
         match &found {
-            Some(outcome) => debug_log!(
+            Some(outcome) => log::debug!(
                 "key {key}: hit in {:?}{}",
                 outcome.origin,
                 debug_log::facts(&outcome.inputs, roots)
             ),
-            None => debug_log!("key {key}: miss"),
+            None => log::debug!("key {key}: miss"),
         }
         found
     }

@@ -10,7 +10,7 @@ mod tree;
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
-use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Job, Refusal, RunOutput, debug_log, os};
+use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Job, Refusal, RunOutput, os};
 use memchr::memmem;
 
 use self::action::{ActionContext, OwnedCall, PreparedAction, WORK};
@@ -131,7 +131,7 @@ impl RemoteExecutor {
         };
         // The fault may lie in the move of the toolchain, and must not be stored as the source's.
         if action.mirror.is_some() && !matches!(exit, Exit::Code(0) | Exit::TimedOut) {
-            debug_log!("remote: `{}` failed with a sent toolchain: {log}", job.role);
+            log::debug!("remote: `{}` failed with a sent toolchain: {log}", job.role);
             return Err(Refusal::Here);
         }
         self.context.stamps.learn(action.toolchain, stamp);

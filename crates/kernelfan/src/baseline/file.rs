@@ -3,9 +3,11 @@
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::{Baseline, RowKey};
+use kernelfan_analysis::baseline::matching::RowKey;
+use kernelfan_model::AnyError;
+
+use super::Baseline;
 use crate::Figure;
-use crate::error::AnyError;
 
 const HEADING: &str = "kernelfan baseline 1";
 const KEY_COLUMNS: [&str; 3] = ["kernel", "function", "target"];

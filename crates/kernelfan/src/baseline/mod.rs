@@ -1,24 +1,15 @@
 //! A saved table of each function's figures, and the comparison of a later build with it.
 
 mod file;
-mod matching;
-mod names;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
+use kernelfan_analysis::baseline::matching;
+use kernelfan_analysis::baseline::matching::RowKey;
 use serde::Serialize;
 
 use crate::{Error, Figure, Function, Report, Result};
-
-/// Names a row. The order of the fields is the order of the file's rows.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct RowKey {
-    kernel: String,
-    function: String,
-    /// The target's folder, which is the same however the target was spelled.
-    target: String,
-}
 
 /// The figures of each function on each target, as `kernelfan analyze --save-baseline` writes them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

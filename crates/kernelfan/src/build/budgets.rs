@@ -4,11 +4,12 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use kernelfan_inspect::Budget;
+use kernelfan_inspect::ready_made::kernels_with_uncounted_spills;
+use kernelfan_model::{Arch, from_root};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::inspect::ready_made::kernels_with_uncounted_spills;
-use crate::model::{Arch, Budget};
-use crate::{Bundle, Cause, Figure, Function, Problem, Status, Unit, Vendor, model};
+use crate::{Bundle, Cause, Figure, Function, Problem, Status, Unit, Vendor};
 
 /// The limits that the unit's functions break.
 pub(crate) fn breach(unit: &Unit) -> Option<Problem> {
@@ -23,12 +24,12 @@ pub(crate) fn breach(unit: &Unit) -> Option<Problem> {
         compiled.ready_made.clone().or_else(|| std::fs::read(compiled.linked_into.as_ref()?).ok())
     };
     let (is_final, unbounded) = (!unit.is_unlinked(), unbounded(&unit.target().arch, uncompiled));
-    let breaches = model::breaches(budgets, unit.functions(), size, arch, |function, figure| {
+    let breaches = kernelfan_inspect::breaches(budgets, unit.functions(), size, arch, |function, figure| {
         unbounded(function, figure).filter(|_| is_final)
     });
     let hint = || {
         if let Some(library) = unit.compiled.as_ref().and_then(|compiled| compiled.linked_into.as_deref()) {
-            let library = model::from_root(&unit.folders.root, library);
+            let library = from_root(&unit.folders.root, library);
             return format!(
                 "these are the figures of the linked code in {library}, with the functions that it calls"
             );
@@ -69,7 +70,7 @@ pub(super) fn breach_in_library(library: &Bundle) -> Option<Problem> {
         let (arch, budgets) = (&member.target.arch, &member.settings.budgets);
         let Some(functions) = linked.get(&(&member.file, &arch.id)) else { continue };
         let unbounded = unbounded(arch, || std::fs::read(library.output()?).ok());
-        breaches.extend(model::breaches(budgets, functions, 0, &arch.id, unbounded));
+        breaches.extend(kernelfan_inspect::breaches(budgets, functions, 0, &arch.id, unbounded));
     }
     (!breaches.is_empty()).then(|| Problem::new(Cause::Budget, breaches.join("\n")))
 }

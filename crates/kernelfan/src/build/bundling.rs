@@ -3,18 +3,20 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kernelfan_engine::{Blob, Digest, Ending, Engine, Job, JobOrigin, Need, Outcome, Stamp, Task, join_all};
+use futures_util::future::join_all;
+use kernelfan_compile::{BundleKind, BundleMember, DeviceLinking, Linking, Toolchains, check_bundle};
+use kernelfan_engine::{Blob, Digest, Ending, Engine, Job, JobOrigin, Need, Outcome, Stamp, Task};
+use kernelfan_inspect as inspect;
+use kernelfan_inspect::KernelSymbols;
+use kernelfan_inspect::ready_made::linked_images;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::budgets;
 use super::out_dir::OutDir;
-use crate::inspect::KernelSymbols;
-use crate::inspect::ready_made::linked_images;
 use crate::plan::{PlannedBundle, PlannedUnit};
 use crate::report::{Folders, LinkedMember};
-use crate::toolchain::{BundleKind, BundleMember, DeviceLinking, Linking, Toolchains, check_bundle};
-use crate::{Build, Bundle, Cause, Problem, Status, Unit, inspect};
+use crate::{Build, Bundle, Cause, Problem, Status, Unit};
 
 const NEED: Need = Need { priority: 0, memory: 256 << 20 };
 /// Bounds how many bundles' members are in memory.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use kernelfan_engine::Cache;
+use kernelfan_model::LaunchCounter;
 use serde::Serialize;
 
-use crate::model::LaunchCounter;
 use crate::{Build, Result, Role};
 
 /// What a cache holds, and how often it has helped. It serializes as the JSON of `kernelfan cache stats`.
@@ -73,8 +73,7 @@ impl Build {
         let (folder, limit) = self.cache_location()?;
         let cache = Cache::new(&folder);
         let usage = cache.usage();
-        // Opening the index of a cache that does not exist would make one.
-        let (hits, misses) = if usage.bytes > 0 { cache.index().counts() } else { (0, 0) };
+        let (hits, misses) = cache.index().counts();
         let mut launcher = LauncherStats::default();
         for (name, count) in cache.counts() {
             match serde_json::from_str(&name) {

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use kernelfan_compile::{CompilePlan, PlanRequest, Toolchains};
 use kernelfan_engine::{Engine, KnownFacts, Machine, Remote};
+use kernelfan_model::{Compilers, from_root};
 
 use super::Build;
 use super::out_dir::OutDir;
 use super::snapshot::EarlyRead;
-use crate::model::{Compilers, from_root};
 use crate::plan::Plan;
 use crate::report::Folders;
-use crate::toolchain::{Route, RouteRequest, Toolchains};
 use crate::{Error, Problem, Result, Vendor};
 
 /// A call that has passed every check.
@@ -24,17 +24,20 @@ pub(super) struct CheckedCall {
     pub(super) remote: Remote,
     pub(super) last_build: EarlyRead,
     /// Tests put in one that asks no compiler.
-    pub(super) route_for: fn(&Toolchains, &RouteRequest) -> Result<Route, Problem>,
+    pub(super) plan_for: fn(&Toolchains, &PlanRequest) -> Result<CompilePlan, Problem>,
     pub(super) warning: Option<String>,
 }
 
-impl<F: FnOnce() -> Toolchains> Compilers for LazyCell<Toolchains, F> {
+/// Toolchains that are looked for only if a target is not in the catalog.
+struct LazyToolchains<F>(LazyCell<Toolchains, F>);
+
+impl<F: FnOnce() -> Toolchains> Compilers for LazyToolchains<F> {
     fn vendor_listing(&self, processor: &str) -> Option<Vendor> {
-        Toolchains::vendor_listing(self, processor)
+        self.0.vendor_listing(processor)
     }
 
     fn nvidia_processors(&self) -> Option<Vec<String>> {
-        Toolchains::nvidia_processors(self)
+        self.0.nvidia_processors()
     }
 }
 
@@ -56,10 +59,10 @@ impl CheckedCall {
             .chain(build.cache_location().map(|(folder, _)| folder));
         let cache = build.cache()?;
         // Only `all`, or a target that the catalog lacks, makes this start a process.
-        let toolchains = LazyCell::new(|| {
+        let toolchains = LazyToolchains(LazyCell::new(|| {
             let engine = Engine::new(machine.clone(), folders.root.clone(), cache, KnownFacts::default());
             Toolchains::new(engine.into(), &build.manifest.toolchains)
-        });
+        }));
         let plan =
             Plan::new(&build.manifest, &build.selection()?, &folders.root, ignored.collect(), &toolchains)?;
         drop(toolchains);
@@ -71,7 +74,7 @@ impl CheckedCall {
             remote,
             last_build,
             warning,
-            route_for: Toolchains::route,
+            plan_for: Toolchains::plan,
         })
     }
 

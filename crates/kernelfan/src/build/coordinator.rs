@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use kernelfan_compile::graph::classify;
+use kernelfan_compile::{Compiled, Notes};
 use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{
     Digest, Ending, Engine, Entry, Inputs, JobOrigin, Key, KnownFacts, Machine, Stamp, Uncacheable, Usage,
     path,
 };
+use kernelfan_inspect as inspect;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::budgets;
 use super::bundling::{Bundling, MemberState};
 use super::checked::CheckedCall;
 use super::dispatch::{DispatchEvent, Dispatcher, Outdated};
@@ -18,12 +20,10 @@ use super::freshness::{BuildState, Freshness};
 use super::history::Cost;
 use super::out_dir::OutDir;
 use super::snapshot::SavedCompile;
-use super::{Event, Session, generation};
-use crate::compile::{Compiled, Notes};
-use crate::graph::classify;
+use super::{Event, Session, budgets, generation};
 use crate::plan::PlannedUnit;
 use crate::report::{CompileResult, WorkDone};
-use crate::{Build, Bundle, Cause, Emit, Error, JobRecord, Problem, Report, Result, Status, Unit, inspect};
+use crate::{Build, Bundle, Cause, Emit, Error, JobRecord, Problem, Report, Result, Status, Unit};
 
 struct Coordinator<'a> {
     state: BuildState,
@@ -58,8 +58,8 @@ pub(super) fn run(
         state.units.iter_mut().for_each(|unit| unit.problem = None);
         return Ok(Report { is_interrupted: true, ..state.report() });
     };
-    out_dir.protect(&state.footprint);
-    on_event(Event::Reading(&state.footprint));
+    out_dir.protect(&state.watched_inputs);
+    on_event(Event::Reading(&state.watched_inputs));
     generation::run(build, &mut state, &session.interrupt, on_event)?;
     // A compile must not read the old outputs of a step that was cut off.
     if state.steps.iter().any(|step| step.status == Status::Skipped) {
@@ -202,12 +202,12 @@ impl Coordinator<'_> {
         let compile = self.state.groups[outdated.group].compile.clone();
         let mut compiled = CompileResult::default();
         compiled.problem = classify::problem_of(&outcome.ending)
-            .map(|problem| (compile.route.lacking)(&outcome.log).unwrap_or(problem));
+            .map(|problem| (compile.plan.diagnose_unsupported)(&outcome.log).unwrap_or(problem));
         compiled.diagnostics = inspect::without_figures(&outcome.log);
         let mut outputs: Vec<_> =
             self.files_of(outdated.group).into_iter().map(|file| (file, None)).collect();
         if let Some(blob) = outcome.outputs.first() {
-            let is_executable = compile.route.request.options.emit == Emit::Executable;
+            let is_executable = compile.plan.request.options.emit == Emit::Executable;
             let placed = compile
                 .functions(blob.bytes(), &outcome.log, &notes)
                 .map_err(|damage| Problem::new(Cause::BadOutput, format!("the output {damage}")));
@@ -220,7 +220,7 @@ impl Coordinator<'_> {
             });
             match placed {
                 Ok(functions) => {
-                    for (arch, functions) in compile.route.request.archs.iter().zip(&functions) {
+                    for (arch, functions) in compile.plan.request.archs.iter().zip(&functions) {
                         compiled.diagnostics += &inspect::launch_warnings(
                             functions,
                             &arch.id,
@@ -270,7 +270,7 @@ impl Coordinator<'_> {
             origin: Some(outcome.origin),
             jobs: jobs.collect(),
         };
-        let inputs: Arc<[_]> = [compile.route.tools.clone()].into_iter().chain(outcome.inputs).collect();
+        let inputs: Arc<[_]> = [compile.plan.tools.clone()].into_iter().chain(outcome.inputs).collect();
         let compiled = Arc::new(compiled);
         self.save(outdated.group, inputs.clone(), compiled.clone(), cost, outputs);
         self.set_result(outdated.group, &compiled, &inputs, Some(work.into()));
@@ -295,12 +295,12 @@ impl Coordinator<'_> {
         outputs: Vec<(Arc<str>, Option<Stamp>)>,
     ) {
         let (key, compile) = (self.state.groups[group].key, &self.state.groups[group].compile);
-        let (route, sources, defines) =
-            (compile.route.digest, compile.sources.clone(), compile.defines.clone());
-        self.state.last_build.header.routes.entry(route).or_insert_with(|| compile.route.outline());
+        let (plan, sources, defines) =
+            (compile.plan.digest, compile.sources.clone(), compile.defines.clone());
+        self.state.last_build.header.plans.entry(plan).or_insert_with(|| compile.plan.outline());
         self.fresh.push(Entry {
             inputs,
-            value: SavedCompile { key, route, sources, defines, compiled, cost, outputs },
+            value: SavedCompile { key, plan, sources, defines, compiled, cost, outputs },
         });
     }
 
@@ -381,7 +381,7 @@ impl Coordinator<'_> {
                 .for_each(|(group, cost)| cost.record(&self.state.groups[*group].compile, &engine));
             cache.index().count(self.hits, self.runs as u64);
             cache.index().close();
-            cache.settle(limit);
+            cache.enforce_size_limit(limit);
             self.warnings.extend(cache.fault().map(Into::into));
         }
         self.warnings.extend(self.out_dir.left_in_place.iter().map(|file| {
@@ -396,7 +396,8 @@ impl Coordinator<'_> {
         let common_inputs = self.state.common_inputs(build);
         let report = self.state.report();
         let Self {
-            state: BuildState { mut last_build, groups, is_filtered, began, footprint, has_new_steps, .. },
+            state:
+                BuildState { mut last_build, groups, is_filtered, began, watched_inputs, has_new_steps, .. },
             mut out_dir,
             fresh,
             mut warnings,
@@ -436,7 +437,7 @@ impl Coordinator<'_> {
         if !is_interrupted {
             let outputs =
                 report.units.iter().filter_map(Unit::output).chain(bundles.iter().filter_map(Bundle::output));
-            footprint.note_outputs(outputs, out_dir.ledger_path());
+            watched_inputs.note_outputs(outputs, out_dir.ledger_path());
         }
         Report {
             settings: build.settings_digests(&report.folders.root),

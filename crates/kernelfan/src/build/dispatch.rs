@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use kernelfan_compile::Compiled;
 use kernelfan_engine::{Change, Ending, Need, Outcome, Task, Usage};
 use rustc_hash::FxHashMap;
 
@@ -11,7 +12,6 @@ use super::history::Cost;
 use super::reason::Reason;
 use super::session::{CompileMessage, EndNotice, Running, Session};
 use crate::Build;
-use crate::compile::Compiled;
 
 /// Enough to keep every slot and a far cache busy, and few enough to bound memory.
 const MOST_RUNNING: usize = 512;
@@ -165,7 +165,7 @@ impl<'a> Dispatcher<'a> {
                     Box::new(Outcome::bare(ending).into())
                 });
                 let outcome = &compiled.outcome;
-                // What an earlier build began may rest on files as they were then.
+                // What an earlier build began may depend on files as they were then.
                 if outcome.ending == Ending::Cancelled
                     || is_taken_over && state.engine.files().first_change(&outcome.inputs).is_some()
                 {

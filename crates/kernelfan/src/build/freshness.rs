@@ -6,22 +6,21 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
+use kernelfan_compile::{CompilePlan, PlanRequest, Toolchains};
 use kernelfan_engine::os::OpenFolder;
 use kernelfan_engine::{Digest, Engine, Entry, Inputs, Machine};
 use rayon::prelude::*;
 
-use super::budgets;
 use super::checked::CheckedCall;
-use super::footprint::Footprint;
-use super::generation;
 use super::groups::{self, UnitGroup};
 use super::reason::Reason;
 use super::snapshot::{LastBuild, SavedCompile};
 use super::unusable::{Unusable, UnusableFiles};
+use super::watched_inputs::WatchedInputs;
+use super::{budgets, generation};
 use crate::plan::{Generated, PlannedBundle};
 use crate::report::provenance::CommonInputs;
 use crate::report::{CompileResult, Folders, WorkDone};
-use crate::toolchain::{Route, RouteRequest, Toolchains};
 use crate::{Build, Cause, Problem, Report, Result, SkippedKernel, Status, Step, Unit};
 
 /// Below this many compiles, starting threads costs more than it saves.
@@ -50,15 +49,15 @@ pub(super) struct BuildState {
     /// The steps in `last_build` are no longer those of the snapshot.
     pub(super) has_new_steps: bool,
     pub(super) unusable: UnusableFiles,
-    route_for: fn(&Toolchains, &RouteRequest) -> Result<Route, Problem>,
+    plan_for: fn(&Toolchains, &PlanRequest) -> Result<CompilePlan, Problem>,
     shard: Option<(usize, usize)>,
     pub(super) is_filtered: bool,
-    pub(super) footprint: Footprint,
+    pub(super) watched_inputs: WatchedInputs,
 }
 
 impl BuildState {
     pub(super) fn new(checked: CheckedCall, build: &Build, machine: &Arc<Machine>) -> Result<Self> {
-        let CheckedCall { began, folders, plan, remote, last_build, route_for, .. } = checked;
+        let CheckedCall { began, folders, plan, remote, last_build, plan_for, .. } = checked;
         let (last_build, knowledge) = last_build.finish();
         let engine = Arc::new(
             Engine::new(machine.clone(), folders.root.clone(), build.cache()?, knowledge).with_remote(remote),
@@ -82,7 +81,7 @@ impl BuildState {
             is_reusable: true,
         };
         let generated = plan.sources.generated.clone();
-        let footprint = Footprint::new(engine.clone(), plan.sources, &build.manifest);
+        let watched_inputs = WatchedInputs::new(engine.clone(), plan.sources, &build.manifest);
         Ok(Self {
             began,
             folders,
@@ -100,10 +99,10 @@ impl BuildState {
             generated,
             has_new_steps: false,
             unusable: UnusableFiles::default(),
-            route_for,
+            plan_for,
             shard: build.selection.shard,
             is_filtered: plan.is_filtered,
-            footprint,
+            watched_inputs,
         })
     }
 
@@ -111,11 +110,11 @@ impl BuildState {
     pub(super) fn find_compiles(&mut self, build: &Build) {
         self.engine.files().prefetch(&self.last_build.sets);
         let toolchains = Toolchains::new(self.engine.clone(), &build.manifest.toolchains);
-        let route_for = |request: &RouteRequest| {
+        let plan_for = |request: &PlanRequest| {
             let libraries = build.manifest.bundles.iter().filter_map(|bundle| bundle.name.as_ref());
-            Ok((self.route_for)(&toolchains, request)?.with_libraries(libraries))
+            Ok((self.plan_for)(&toolchains, request)?.with_libraries(libraries))
         };
-        self.groups = groups::prepare(&mut self.units, &route_for, &self.engine);
+        self.groups = groups::prepare(&mut self.units, &plan_for, &self.engine);
     }
 
     /// The problem of a failed step whose output this compile has among its sources or these inputs.
@@ -262,7 +261,7 @@ impl BuildState {
         self.groups[group].units.iter().for_each(|&unit| self.units[unit].work = Some(work.clone()));
     }
 
-    /// What every output of this build rests on, with the steps' inputs as the steps read them.
+    /// What every output of this build depends on, with the steps' inputs as the steps read them.
     pub(super) fn common_inputs(&self, build: &Build) -> Option<CommonInputs> {
         let steps = || self.steps.iter().map(|step| &*step.planned);
         CommonInputs::new(&build.manifest, steps()).with_files(steps(), |step, name| {
@@ -320,7 +319,7 @@ pub(super) fn explain(build: &Build, machine: &Arc<Machine>) -> Result<Report> {
             Freshness::Outdated(reason) => {
                 let compile = &state.groups[group].compile;
                 let is_cached =
-                    state.engine.has_result(compile.cache_key(state.engine.files()), &compile.route.roots);
+                    state.engine.has_result(compile.cache_key(state.engine.files()), &compile.plan.roots);
                 state.set_skipped(
                     group,
                     format!("{reason}{}", if is_cached { "; the cache has the result" } else { "" }),

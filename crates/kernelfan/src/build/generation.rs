@@ -5,6 +5,7 @@ use std::fs::File;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use kernelfan_compile::Toolchains;
 use kernelfan_engine::{Digest, Inputs, Key, Need, Outcome, Stamp, Task};
 use rustc_hash::FxHashMap;
 use tokio::task::AbortHandle;
@@ -16,7 +17,6 @@ use super::step_job::{ReadyStep, SavedStep, StepFacts, failure, problem_of};
 use super::unusable::UnusableFiles;
 use crate::plan::PlannedStep;
 use crate::report::Folders;
-use crate::toolchain::Toolchains;
 use crate::{Build, Cause, Problem, Result, Status};
 
 const NEED: Need = Need { priority: 0, memory: 256 << 20 };
@@ -70,7 +70,7 @@ impl<'a> Generation<'a> {
         if left.is_empty() {
             return Ok(());
         }
-        let sources: Vec<_> = self.state.footprint.sources.files().collect();
+        let sources: Vec<_> = self.state.watched_inputs.sources.files().collect();
         wanted.extend(
             left.into_iter().filter(|name| sources.contains(&folders.root.join(folders.shown(name)))),
         );
@@ -217,7 +217,7 @@ impl<'a> Generation<'a> {
     }
 
     fn succeed(&mut self, position: usize, status: Status, saved: SavedStep) {
-        // The snapshot keeps the digests that a probe rests on, which spares the next build the hashing.
+        // The snapshot keeps the digests that a probe depends on, which spares the next build the hashing.
         let key = Key::new("traced files").list(saved.traced.iter().map(Inputs::digest));
         self.state.engine.probe(key, |probe| probe.depend_on_facts(&saved.traced));
         let step = &mut self.state.steps[position];

@@ -1,17 +1,16 @@
-//! Gives each unit its route, and joins the units that one compile serves.
+//! Gives each unit its compile plan, and joins the units that one compile serves.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use kernelfan_compile::{Compile, CompilePlan, PlanRequest};
 use kernelfan_engine::{Digest, Engine};
+use kernelfan_model::Emit;
 use rustc_hash::FxHashMap;
 
-use crate::compile::Compile;
-use crate::model::Emit;
-use crate::toolchain::{Route, RouteRequest};
 use crate::{Problem, Unit};
 
-type RouteFor<'a> = &'a (dyn Fn(&RouteRequest) -> Result<Route, Problem> + Sync);
+type RouteFor<'a> = &'a (dyn Fn(&PlanRequest) -> Result<CompilePlan, Problem> + Sync);
 
 /// A compile, and the units that it serves.
 pub(super) struct UnitGroup {
@@ -22,9 +21,9 @@ pub(super) struct UnitGroup {
 }
 
 /// Sets the `compile` or the `problem` of each unit that is not skipped.
-pub(super) fn prepare(units: &mut [Unit], route_for: RouteFor, engine: &Engine) -> Vec<UnitGroup> {
+pub(super) fn prepare(units: &mut [Unit], plan_for: RouteFor, engine: &Engine) -> Vec<UnitGroup> {
     let (requests, wanted) = requests(units);
-    let routes = routes(&requests, route_for, engine.machine().width());
+    let plans = plans(&requests, plan_for, engine.machine().width());
     let mut groups: Vec<UnitGroup> = Vec::new();
     let mut by_key = FxHashMap::with_capacity_and_hasher(units.len(), Default::default());
     let mut uses = FxHashMap::<_, u32>::default();
@@ -36,16 +35,16 @@ pub(super) fn prepare(units: &mut [Unit], route_for: RouteFor, engine: &Engine) 
     for (position, request) in wanted {
         let unit = &mut units[position];
         let kernel = &unit.planned.kernel;
-        let check = |route: &Route| (route.check)(&kernel.sources, &unit.planned.settings.defines);
-        match routes[request].as_ref().map(|route| (route, check(route))) {
+        let check = |plan: &CompilePlan| (plan.check)(&kernel.sources, &unit.planned.settings.defines);
+        match plans[request].as_ref().map(|plan| (plan, check(plan))) {
             Err(problem) => unit.problem = Some(problem.clone()),
             Ok((_, Err(problem))) => unit.problem = Some(problem.into()),
-            Ok((route, Ok(()))) => {
+            Ok((plan, Ok(()))) => {
                 let compile = Compile {
-                    route: route.clone(),
+                    plan: plan.clone(),
                     sources: kernel.sources.clone(),
                     defines: unit.planned.settings.defines.clone(),
-                    seed: route.symbol_seed(&kernel.sources[0], engine.files()),
+                    seed: plan.symbol_seed(&kernel.sources[0], engine.files()),
                     may_precompile: kernel.variant.is_empty()
                         || uses[&(request, Arc::clone(&unit.planned.settings.defines))] > 1,
                 };
@@ -60,27 +59,27 @@ pub(super) fn prepare(units: &mut [Unit], route_for: RouteFor, engine: &Engine) 
         }
     }
     if units.iter().any(|unit| unit.planned.settings.options.emit == Emit::Object && unit.problem.is_some())
-        && drop_optional(units, route_for)
+        && drop_optional(units, plan_for)
     {
-        return prepare(units, route_for, engine);
+        return prepare(units, plan_for, engine);
     }
     groups
 }
 
 /// An optional target that is unsupported must not take its host object's other targets with it.
 /// Gives each such unit its own problem, and says whether there was any.
-fn drop_optional(units: &mut [Unit], route_for: RouteFor) -> bool {
+fn drop_optional(units: &mut [Unit], plan_for: RouteFor) -> bool {
     let mut has_dropped = false;
     for unit in units
         .iter_mut()
         .filter(|unit| unit.planned.settings.options.emit == Emit::Object && unit.planned.skipped.is_none())
     {
-        let alone = RouteRequest {
+        let alone = PlanRequest {
             options: unit.planned.settings.options.clone(),
             archs: vec![unit.target().arch.clone()],
         };
         if unit.planned.settings.is_optional
-            && route_for(&alone).is_err_and(|problem| problem.is_unsupported())
+            && plan_for(&alone).is_err_and(|problem| problem.is_unsupported())
         {
             (unit.planned.skipped, has_dropped) =
                 (Some("it is optional, and no toolchain here supports it"), true);
@@ -93,13 +92,13 @@ fn drop_optional(units: &mut [Unit], route_for: RouteFor) -> bool {
 }
 
 /// The distinct requests, and for each unit that is wanted its position and its request's.
-fn requests(units: &[Unit]) -> (Vec<RouteRequest>, Vec<(usize, usize)>) {
+fn requests(units: &[Unit]) -> (Vec<PlanRequest>, Vec<(usize, usize)>) {
     let wanted = || units.iter().enumerate().filter(|(_, unit)| unit.planned.skipped.is_none());
     let mut objects: FxHashMap<&str, Vec<_>> = FxHashMap::default();
     for (_, unit) in wanted().filter(|(_, unit)| unit.planned.settings.options.emit == Emit::Object) {
         let archs = objects.entry(&unit.planned.file).or_default();
         if let Err(position) =
-            archs.binary_search_by(|arch: &crate::model::Arch| arch.id.cmp(&unit.target().arch.id))
+            archs.binary_search_by(|arch: &kernelfan_model::Arch| arch.id.cmp(&unit.target().arch.id))
         {
             archs.insert(position, unit.target().arch.clone());
         }
@@ -110,7 +109,7 @@ fn requests(units: &[Unit]) -> (Vec<RouteRequest>, Vec<(usize, usize)>) {
         let archs =
             objects.get(&*unit.planned.file).map_or(std::slice::from_ref(&unit.target().arch), Vec::as_slice);
         let request = *known.entry((Arc::as_ptr(options), archs)).or_insert_with(|| {
-            requests.push(RouteRequest { options: options.clone(), archs: archs.into() });
+            requests.push(PlanRequest { options: options.clone(), archs: archs.into() });
             requests.len() - 1
         });
         (position, request)
@@ -120,17 +119,17 @@ fn requests(units: &[Unit]) -> (Vec<RouteRequest>, Vec<(usize, usize)>) {
 }
 
 /// Uses threads of its own and not rayon's, since a first build blocks here while compilers answer questions.
-fn routes(
-    requests: &[RouteRequest],
-    route_for: RouteFor,
+fn plans(
+    requests: &[PlanRequest],
+    plan_for: RouteFor,
     threads: usize,
-) -> Vec<Result<Arc<Route>, Arc<Problem>>> {
-    let routes: Vec<OnceLock<_>> = requests.iter().map(|_| OnceLock::new()).collect();
+) -> Vec<Result<Arc<CompilePlan>, Arc<Problem>>> {
+    let plans: Vec<OnceLock<_>> = requests.iter().map(|_| OnceLock::new()).collect();
     let next = AtomicUsize::new(0);
     let work = || {
         let claimed = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for (position, request) in claimed.map_while(|position| Some((position, requests.get(position)?))) {
-            routes[position].get_or_init(|| route_for(request).map(Arc::new).map_err(Arc::new));
+            plans[position].get_or_init(|| plan_for(request).map(Arc::new).map_err(Arc::new));
         }
     };
     std::thread::scope(|scope| {
@@ -139,5 +138,5 @@ fn routes(
         }
         work();
     });
-    routes.into_iter().filter_map(OnceLock::into_inner).collect()
+    plans.into_iter().filter_map(OnceLock::into_inner).collect()
 }

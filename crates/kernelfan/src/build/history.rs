@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
+use kernelfan_compile::Compile;
 use kernelfan_engine::{Digest, Engine, Key, Usage};
 use serde::{Deserialize, Serialize};
-
-use crate::compile::Compile;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Cost {
@@ -27,7 +26,7 @@ impl Cost {
 
     /// For a first run: what a small kernel takes, and more for a longer source.
     pub(super) fn guessed(compile: &Compile, engine: &Engine) -> Self {
-        let request = &compile.route.request;
+        let request = &compile.plan.request;
         let (start_up, mebibytes) = request.options.language.row().first_run;
         let size: u64 = compile.sources.iter().map(|source| engine.files().size(source)).sum();
         Self { milliseconds: (start_up + size / 40) * request.archs.len() as u64, memory: mebibytes << 20 }
@@ -49,6 +48,6 @@ impl Cost {
 
 /// Leaves out contents, flags and the toolchain, so that a cost is still found after an edit.
 fn key(compile: &Compile) -> Digest {
-    let archs = compile.route.request.archs.iter().map(|arch| &*arch.id);
+    let archs = compile.plan.request.archs.iter().map(|arch| &*arch.id);
     Key::new("cost").list(&*compile.sources).list(&*compile.defines).list(archs).finish()
 }

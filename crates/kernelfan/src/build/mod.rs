@@ -5,11 +5,9 @@ mod bundling;
 mod cache_upkeep;
 mod checked;
 mod coordinator;
-mod device_code;
 mod dispatch;
 #[cfg(feature = "analysis")]
 mod earlier_code;
-mod footprint;
 mod freshness;
 mod generation;
 mod groups;
@@ -25,24 +23,23 @@ mod step_job;
 #[cfg(test)]
 mod tests;
 mod unusable;
+mod watched_inputs;
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use cache_upkeep::{CacheCheck, CachePruning, CacheStats, LauncherStats};
-pub use device_code::has_device_code;
-pub use footprint::Footprint;
+use kernelfan_compile::Toolchains;
 use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{Cache, Engine, KnownFacts, Machine, Stop};
+use kernelfan_model::{Located, check_macro_name, from_root, resolved, split_flags};
 use out_dir::OutDir;
 pub use session::{Event, Interrupt, Session};
+pub use watched_inputs::WatchedInputs;
 
-use crate::manifest::{check_macro_name, split_flags};
-use crate::model::{Located, from_root, resolved};
 use crate::plan::{Plan, Selection};
 use crate::report::Folders;
-use crate::toolchain::Toolchains;
 use crate::{Bundle, Error, Language, Manifest, Report, Result, Target, Toolchain};
 
 const DEFAULT_OUT_DIR: &str = "target/kernels";
@@ -287,7 +284,7 @@ impl Build {
     }
 
     fn machine(&self, stop: Stop) -> Arc<Machine> {
-        Machine::new(self.jobs, self.memory, stop).into()
+        Machine::new(self.jobs, self.memory, stop, crate::CODE_DIGEST).into()
     }
 
     fn cache(&self) -> Result<Option<Arc<Cache>>> {

@@ -13,10 +13,11 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use kernelfan_engine::{Blob, Digest, Stamp, Temporary, os, path};
+use kernelfan_engine::{Blob, Digest, Stamp, os, path};
+use kernelfan_inspect::has_device_code;
 
+use super::WatchedInputs;
 use super::owner::Owner;
-use super::{Footprint, has_device_code};
 use crate::report::Folders;
 use crate::{Error, Manifest, Result};
 
@@ -148,8 +149,8 @@ impl OutDir {
     }
 
     /// From now on, no output replaces a source of this build or its manifest.
-    pub(super) fn protect(&mut self, footprint: &Footprint) {
-        let (sources, manifest) = (footprint.sources.clone(), footprint.manifest_path());
+    pub(super) fn protect(&mut self, watched_inputs: &WatchedInputs) {
+        let (sources, manifest) = (watched_inputs.sources.clone(), watched_inputs.manifest_path());
         let stamps = move || sources.files().chain(manifest).filter_map(|path| Stamp::of(&path)).collect();
         self.sources = LazyCell::new(Box::new(stamps));
     }
@@ -459,21 +460,22 @@ impl OutDir {
 
     /// Returns the stamp of the file that it wrote, even if another has taken its place by now.
     fn replace(&self, path: &Path, bytes: &[u8], is_executable: bool) -> io::Result<Stamp> {
-        let create = |path: &Path| os::create_new(path, is_executable);
+        let mut builder = tempfile::Builder::new();
         // Under the lock one name will do, and then what a killed build leaves does not pile up.
-        let (unfinished, mut file) = if self.lock.is_some() {
+        if self.lock.is_some() {
             let _ = fs::remove_file(self.state(UNFINISHED));
-            Temporary::at(&self.state(UNFINISHED), create)?
-        } else {
-            Temporary::new_in(&self.folder.join(self.state_folder), UNFINISHED, create)?
-        };
+            builder.rand_bytes(0);
+        }
+        let create = |path: &Path| os::create_new(path, is_executable);
+        let made = builder.prefix(UNFINISHED).make_in(self.folder.join(self.state_folder), create);
+        let (mut file, unfinished) = made?.into_parts();
         file.write_all(bytes)?;
         // The wall clock is finer than the file clock, so even an edit within this tick gives another stamp.
         file.set_modified(SystemTime::now())?;
         // A program cannot be run while it is open for writing.
         drop(file);
-        let written = File::open(unfinished.path())?;
-        unfinished.persist(path)?;
+        let written = File::open(&unfinished)?;
+        kernelfan_engine::persist(unfinished, path)?;
         Stamp::of_file(&written)
     }
 

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{Key, path};
+use kernelfan_model::from_root;
 
 use crate::Manifest;
-use crate::model::from_root;
 use crate::report::Folders;
 
 /// A name is one word of a line in the ledger.

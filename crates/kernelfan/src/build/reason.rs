@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use kernelfan_compile::Compile;
 use kernelfan_engine::{Change, Entry, Files, Uncacheable};
 
 use super::snapshot::{SavedCompile, SnapshotHeader};
-use crate::compile::Compile;
 
 #[derive(Clone, Debug)]
 pub(super) enum Reason {
@@ -46,8 +46,8 @@ impl Reason {
                 .collect()
         };
         let before =
-            words(header.routes.get(&saved.route).map_or(&[], Vec::as_slice), &saved.sources, &saved.defines);
-        let now = words(&compile.route.outline(), &compile.sources, &compile.defines);
+            words(header.plans.get(&saved.plan).map_or(&[], Vec::as_slice), &saved.sources, &saved.defines);
+        let now = words(&compile.plan.outline(), &compile.sources, &compile.defines);
         let only_in = |these: &[String], those: &[String]| {
             these.iter().filter(|word| !those.contains(word)).cloned().collect()
         };
@@ -57,7 +57,7 @@ impl Reason {
         let was_tool = |path: &str| {
             earlier.inputs.first().is_some_and(|tools| tools.iter().any(|tool| *tool.path == *path))
         };
-        let new_tool = compile.route.tools.iter().find(|tool| !was_tool(&tool.path));
+        let new_tool = compile.plan.tools.iter().find(|tool| !was_tool(&tool.path));
         Some(new_tool.map_or(Self::Toolchain, |tool| Self::Input(Change::Appeared(tool.path.clone()))))
     }
 }

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 
+use kernelfan_compile::Compiled;
 use kernelfan_engine::{Digest, Machine, Stop, Task};
 use rustc_hash::FxHashMap;
 use tokio::task::AbortHandle;
 
 use super::checked::CheckedCall;
-use super::{Footprint, coordinator};
-use crate::compile::Compiled;
+use super::{WatchedInputs, coordinator};
 use crate::{Build, Report, Result, Step, Unit};
 
 /// Something that happens during a build. Positions are those in [`Report::units`].
@@ -20,7 +20,7 @@ pub enum Event<'a> {
     /// Another build holds this out-dir, and this one waits its turn.
     Waiting(&'a Path),
     /// This is where the build notes what it looks at.
-    Reading(&'a Footprint),
+    Reading(&'a WatchedInputs),
     /// This `[[generate]]` step is out of date, and is being run or restored from the cache.
     Generating(&'a Step),
     /// These units will be brought up to date. Each is `Skipped` until it has finished.

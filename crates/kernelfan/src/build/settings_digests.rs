@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use kernelfan_engine::{Key, path};
+use kernelfan_model::{Located, from_root};
 
 use super::Build;
 use crate::manifest::Settings;
-use crate::model::{Located, from_root};
 use crate::report::SHARDED_SELECTION;
 
 impl Build {

@@ -14,13 +14,10 @@ use super::out_dir::OutDir;
 use super::step_job::SavedStep;
 use crate::report::CompileResult;
 
-/// Results hold figures and messages as this release makes them, so no other release's snapshot is used.
-const FORMAT: &str = concat!(env!("CARGO_PKG_VERSION"), " 3");
-
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SavedCompile {
     pub(super) key: Digest,
-    pub(super) route: Digest,
+    pub(super) plan: Digest,
     pub(super) sources: Arc<[String]>,
     pub(super) defines: Arc<[String]>,
     pub(super) compiled: Arc<CompileResult>,
@@ -31,8 +28,8 @@ pub(super) struct SavedCompile {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct SnapshotHeader {
-    /// The outline of each route, to say how a command has changed.
-    pub(super) routes: FxHashMap<Digest, Vec<String>>,
+    /// The outline of each compile plan, to say how a command has changed.
+    pub(super) plans: FxHashMap<Digest, Vec<String>>,
     /// The list of outputs, and the ledger, when unwanted outputs were last removed.
     pub(super) swept: Option<(Digest, Option<Stamp>)>,
     pub(super) bundles: FxHashMap<Arc<str>, SavedBundle>,
@@ -72,7 +69,7 @@ impl EarlyRead {
 impl LastBuild {
     pub(super) fn read(path: &Path) -> (Self, KnownFacts) {
         let Snapshot { knowledge, sets, header, entries } = Snapshot::<SnapshotHeader, SavedCompile>::decode(
-            FORMAT,
+            crate::CODE_DIGEST,
             &std::fs::read(path).unwrap_or_default(),
         );
         let mut by_file = FxHashMap::with_capacity_and_hasher(entries.len(), Default::default());
@@ -106,12 +103,12 @@ impl LastBuild {
         let mut all: Vec<_> = self.entries.iter().chain(fresh).collect();
         // The next build reads them kernel by kernel, and is quicker if they lie that way.
         all.sort_by_key(|entry| &entry.value.sources);
-        let mut routes = FxHashMap::default();
-        routes.extend(all.iter().filter_map(|entry| self.header.routes.remove_entry(&entry.value.route)));
+        let mut plans = FxHashMap::default();
+        plans.extend(all.iter().filter_map(|entry| self.header.plans.remove_entry(&entry.value.plan)));
         self.header.bundles.retain(|file, _| is_kept(file));
-        let header = SnapshotHeader { routes, ..self.header };
+        let header = SnapshotHeader { plans, ..self.header };
         Snapshot::encode(
-            FORMAT,
+            crate::CODE_DIGEST,
             engine,
             is_partial,
             &header,

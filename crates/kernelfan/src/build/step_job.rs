@@ -1,4 +1,4 @@
-//! One `[[generate]]` step: all that its outputs rest on, whether that has changed, and the job that runs it.
+//! One `[[generate]]` step: all that its outputs depend on, whether that has changed, and the job that runs it.
 //!
 //! The program runs in a private folder that holds copies of its inputs and nothing else. So it cannot read a file of the
 //! project that is not in its key, nor see an edit halfway, nor write over anything. What it reads elsewhere, such
@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
+use kernelfan_compile::Toolchains;
 use kernelfan_engine::{
     Blob, Change, Digest, Ending, Exit, Inputs, Job, Key, Outcome, Role, SCRATCH, Stamp, TRACED, Uncacheable,
     path,
@@ -15,13 +16,12 @@ use serde::{Deserialize, Serialize};
 
 use super::freshness::BuildState;
 use crate::plan::PlannedStep;
-use crate::toolchain::Toolchains;
 use crate::{Cause, Problem};
 
 /// How much of a failed program's output is told. Its last words say most.
 const TOLD_LINES: usize = 40;
 
-/// All that a step's outputs rest on.
+/// All that a step's outputs depend on.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct StepFacts {
     command: Vec<String>,
@@ -85,12 +85,13 @@ impl ReadyStep {
         toolchains: &Toolchains,
         written: &BTreeMap<String, Digest>,
     ) -> Result<Self, Problem> {
-        let failed = |problem: Problem| Problem {
-            hint: problem.hint,
-            ..problem_of(step, &format!("cannot run: {}", problem.message))
+        let failed = |problem: Problem| {
+            let mut failure = problem_of(step, &format!("cannot run: {}", problem.message));
+            failure.hint = problem.hint;
+            failure
         };
         let plain: Vec<_> = step.inputs.iter().filter(|name| !written.contains_key(*name)).cloned().collect();
-        // The snapshot keeps the digests that a probe rests on, which spares the next build the hashing.
+        // The snapshot keeps the digests that a probe depends on, which spares the next build the hashing.
         state.engine.probe(Key::new("step inputs").list(&plain), |probe| {
             plain.iter().for_each(|name| probe.depend_on(name))
         });
@@ -167,15 +168,15 @@ pub(super) fn failure(step: &PlannedStep, outcome: &Outcome) -> Option<Problem> 
     let said: String =
         lines[lines.len().saturating_sub(TOLD_LINES)..].iter().map(|line| format!("\n  {line}")).collect();
     let told = |what: &str, hint: &str| problem_of(step, &format!("{what}{said}")).with_hint(hint);
+    let caused = |cause, what: &str| Problem::new(cause, problem_of(step, what).message);
     Some(match &outcome.ending {
-        Ending::Succeeded if outcome.is_disputed => Problem {
-            cause: Cause::Irreproducible,
-            ..problem_of(step, "wrote other bytes than the cached ones, from the same inputs")
-        },
+        Ending::Succeeded if outcome.is_disputed => {
+            caused(Cause::Irreproducible, "wrote other bytes than the cached ones, from the same inputs")
+        }
         Ending::Succeeded => return None,
         Ending::BadOutput(name) => told(&format!("did not write {name}"), "it must write each of `outputs`, from the folder in which it is started"),
-        Ending::TimedOut => Problem { cause: Cause::Timeout, ..told("timed out", "raise `timeout` if it needs longer") },
-        Ending::Killed(signal) => Problem { cause: Cause::Signal, ..problem_of(step, &format!("was killed by signal {signal}{said}")) },
+        Ending::TimedOut => caused(Cause::Timeout, &format!("timed out{said}")).with_hint("raise `timeout` if it needs longer"),
+        Ending::Killed(signal) => caused(Cause::Signal, &format!("was killed by signal {signal}{said}")),
         Ending::NotRun(fault) => problem_of(step, &format!("did not start: {}", fault.rsplit_once(": ").filter(|_| fault.contains(SCRATCH)).map_or(&**fault, |(_, why)| why)))
             .with_hint("a script needs a first line such as #!/bin/sh, which names an installed program and does not end in CR"),
         Ending::Cancelled => problem_of(step, "was stopped"),

@@ -3,12 +3,12 @@
 use std::fs;
 use std::sync::{Arc, Mutex};
 
+use kernelfan_compile::graph::Tracking;
+use kernelfan_compile::{CompilePlan, PlanRequest, Stage, Toolchain, Toolchains, Word};
 use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Inputs, Refusal, Remote, RunOutput, SearchPath};
 
 use super::checked::CheckedCall;
 use super::{Build, Event, Session, coordinator};
-use crate::graph::Tracking;
-use crate::toolchain::{Route, RouteRequest, Stage, Toolchain, Toolchains, Word};
 use crate::{Manifest, Problem, Report, Status};
 
 /// Writes PTX that names every input. A source that says `error` is rejected, and one that says `hang` never ends.
@@ -44,12 +44,12 @@ impl Executor for FakeCompiler {
     }
 }
 
-fn fake_route(_: &Toolchains, request: &RouteRequest) -> Result<Route, Problem> {
+fn fake_plan(_: &Toolchains, request: &PlanRequest) -> Result<CompilePlan, Problem> {
     let toolchain =
-        Toolchain { name: "fake".into(), version: "1".into(), path: "fake".into(), why: String::new() };
+        serde_json::from_str(r#"{"name": "fake", "version": "1", "path": "fake", "why": ""}"#).unwrap();
     let command = vec!["fake".into(), Word::Source, Word::Defines(|define| format!("-D{define}"))];
     let stages = vec![Stage::compile(Tracking::Scan, vec![command])];
-    Ok(Route::new(request, toolchain, stages, Inputs::default(), SearchPath::default().into()).finish())
+    Ok(CompilePlan::new(request, toolchain, stages, Inputs::default(), SearchPath::default().into()).finish())
 }
 
 struct Project {
@@ -79,11 +79,8 @@ impl Project {
     fn run_in(&self, session: &mut Session, build: &Build, mut on_event: impl FnMut(Event)) -> Report {
         let remote =
             Remote { executor: Some(self.compiler.clone()), jobs: 8, is_only: true, ..Remote::default() };
-        let checked = CheckedCall {
-            remote,
-            route_for: fake_route,
-            ..CheckedCall::new(build, &session.machine).unwrap()
-        };
+        let checked =
+            CheckedCall { remote, plan_for: fake_plan, ..CheckedCall::new(build, &session.machine).unwrap() };
         coordinator::run(checked, build, session, &mut on_event).unwrap()
     }
 

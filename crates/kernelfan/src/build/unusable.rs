@@ -1,5 +1,5 @@
-//! The generated files that no kernel may rest on, and which compiles have asked for one.
-//! A manifest does not say which kernels need a step. What their compiles read, or looked for in vain, does.
+//! The generated files that no kernel may depend on, and which compiles have asked for one.
+//! A manifest does not say which kernels need a step. What their compiles read, or looked for and not found, does.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};

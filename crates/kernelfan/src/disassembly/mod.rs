@@ -1,14 +1,13 @@
 //! Has each vendor's tool list a unit's instructions, and works out what a tuner asks of them.
 
-mod tidy;
 mod tools;
 #[cfg(feature = "analysis")]
 mod tuning;
 
+use kernelfan_analysis::tidy;
+use kernelfan_compile::Toolchains;
+
 use self::tools::{CodeFile, assembly, intel, needs_assembly, output, tool_error};
-#[cfg(feature = "analysis")]
-pub use self::tuning::{Block, FunctionListing, Holder, Instruction, InstructionMix, SourceLine};
-use crate::toolchain::Toolchains;
 use crate::{Build, Error, Function, Result, Unit, Vendor};
 
 const MOST_FUNCTIONS_NAMED: usize = 5;
@@ -91,7 +90,7 @@ impl Disassembler {
                 let text = intel(unit, self.tool(unit, "ocloc")?, &code.path)?;
                 listing(text, |symbol| format!("\n<{symbol}>:"), "\n\n<")
             }
-            Vendor::Khronos => {
+            _ => {
                 let text = output(self.tool(unit, "spirv-dis")?.arg("--no-indent").arg(&code.path))?;
                 listing(text, |symbol| format!("\n%{symbol} = OpFunction "), "\nOpFunctionEnd")
             }

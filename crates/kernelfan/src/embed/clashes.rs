@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Error, Report, Result, Unit, inspect};
+use kernelfan_inspect as inspect;
+
+use crate::{Error, Report, Result, Unit};
 
 /// Fails if there is such a symbol. A warning would not do, since Cargo hides those of a dependency.
 pub(super) fn check(report: &Report) -> Result<()> {

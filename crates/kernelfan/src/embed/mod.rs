@@ -8,14 +8,14 @@ mod rerun;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use kernelfan_compile::Linking;
+use kernelfan_engine::path::RealPath;
+use kernelfan_model::BundleFormat;
 use rustc_hash::FxHashSet;
 
 use self::prebuilt::Search;
-use kernelfan_engine::path::RealPath;
-
-use crate::manifest::BundleFormat;
-use crate::toolchain::Linking;
-use crate::{Build, Bundle, Error, ErrorKind, Event, Footprint, Manifest, Report, Result, Session, Unit};
+use crate::build::WatchedInputs;
+use crate::{Build, Bundle, Error, ErrorKind, Event, Manifest, Report, Result, Session, Unit};
 
 const FOLDER: &str = "kernels";
 /// The copies of a package's files are kept apart, since a build refuses to replace files that it did not write.
@@ -90,10 +90,10 @@ impl Build {
                 (report, PREBUILT_FOLDER)
             }
             None => {
-                let (report, footprint) = compile(&build, &refusals)?;
-                paths.extend(footprint.paths());
-                searched.extend(footprint.sources.searched.iter().cloned());
-                listed.extend(footprint.listed_folders());
+                let (report, watched_inputs) = compile(&build, &refusals)?;
+                paths.extend(watched_inputs.paths());
+                searched.extend(watched_inputs.sources.searched.iter().cloned());
+                listed.extend(watched_inputs.listed_folders());
                 (report, FOLDER)
             }
         };
@@ -143,15 +143,15 @@ fn tell_cargo(instructions: impl IntoIterator<Item = String>) {
 }
 
 /// A failure starts with the `refusals` of packages, since those may be why it came to compiling.
-fn compile(build: &Build, refusals: &[String]) -> Result<(Report, Footprint)> {
-    let mut footprint = None;
+fn compile(build: &Build, refusals: &[String]) -> Result<(Report, WatchedInputs)> {
+    let mut watched_inputs = None;
     let report = Session::new(build).run(build, |event| {
         if let Event::Reading(reading) = event {
-            footprint = Some(reading.clone());
+            watched_inputs = Some(reading.clone());
         }
     })?;
-    match footprint.filter(|_| report.is_success()) {
-        Some(footprint) => Ok((report, footprint)),
+    match watched_inputs.filter(|_| report.is_success()) {
+        Some(watched_inputs) => Ok((report, watched_inputs)),
         None => Err(failure(&report, refusals)),
     }
 }

@@ -34,7 +34,7 @@ fn names(kernels: BTreeSet<&str>) -> String {
 
 fn outputs(report: &Report, folder: &str) -> Result<String, Error> {
     let mut text = String::from("// Written by kernelfan.\n\n");
-    text.extend([include_str!("interface.rs"), "\n", include_str!("../model/lookup.rs"), "\n"]);
+    text.extend([include_str!("interface.rs"), "\n", kernelfan_model::LOOKUP_SOURCE, "\n"]);
     // Each file is named by its digest. Equal outputs are thus embedded once, and the text changes whenever an
     // output does, which makes Cargo compile the crate again.
     let mut embedded = FxHashSet::default();

@@ -1,13 +1,14 @@
 //! Takes a build's outputs from a package that the crate ships, if they are what compiling would give.
 //!
 //! The call is planned as usual, which needs no compiler. Each unit must then be in the package with equal settings,
-//! and every fact about a file that it rests on must still hold. A package is used whole or not at all.
+//! and every fact about a file that it depends on must still hold. A package is used whole or not at all.
 
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use kernelfan_compile::Linking;
 use kernelfan_engine::{Digest, Files, path};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,7 +16,6 @@ use crate::package::{File, INDEX, Index, IndexedUnit};
 use crate::plan::{Plan, PlannedBundle, PlannedUnit};
 use crate::report::provenance::{self, ABSENT, BundleRecipe, CommonInputs, FILE, FOLDER, Places, Provenance};
 use crate::report::{CompileResult, Folders};
-use crate::toolchain::Linking;
 use crate::{Build, Bundle, Error, Report, Result, SkippedKernel, Status, Unit};
 
 /// Why a package cannot be used. It completes "the package is not used, because ...".
@@ -27,7 +27,7 @@ pub(super) struct Search {
     pub(super) report: Option<Report>,
     /// A sentence for each package that is there and was refused.
     pub(super) refusals: Vec<String>,
-    /// The files that the result rests on, and the places where there must be none.
+    /// The files that the result depends on, and the places where there must be none.
     pub(super) paths: BTreeSet<PathBuf>,
     /// The folders in which a new file would match a glob.
     pub(super) searched: BTreeSet<PathBuf>,
@@ -72,7 +72,7 @@ pub(super) fn search(build: &Build, copies: &Path) -> Result<Search> {
     Ok(search)
 }
 
-/// A package that is being held against a plan.
+/// A package that is being compared with a plan.
 struct Candidate<'a> {
     build: &'a Build,
     folders: &'a Folders,

@@ -5,14 +5,12 @@
 //! - A folder is searched to its full depth, except for the entries that Cargo cannot stat.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::{fs, io};
 
 use kernelfan_engine::os;
-
-use crate::model::ToolKind;
+use kernelfan_model::ToolKind;
 
 const LINKS: &str = "kernelfan-absent";
 

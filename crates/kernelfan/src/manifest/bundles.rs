@@ -1,32 +1,10 @@
 //! The manifest's `[[bundle]]` tables.
 
+use kernelfan_model::{BundleFormat, Cudart, Located, Place};
+
 use super::entries::non_empty;
 use super::value::Value;
-use crate::model::{Cudart, Located};
-use crate::{Place, Result};
-
-/// The kinds of file that hold code for many GPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum BundleFormat {
-    Hip,
-    Fatbin,
-    Archive,
-    Shared,
-}
-
-impl BundleFormat {
-    const NAMES: [(&str, Self); 4] =
-        [("hip", Self::Hip), ("fatbin", Self::Fatbin), ("archive", Self::Archive), ("shared", Self::Shared)];
-
-    /// Whether it is made of host objects for a linker, and not of one kernel's code for a driver.
-    pub(crate) fn is_library(self) -> bool {
-        matches!(self, Self::Archive | Self::Shared)
-    }
-
-    pub(crate) fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
-    }
-}
+use crate::Result;
 
 #[derive(Clone, Debug)]
 pub(crate) struct BundleEntry {

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::settings::{Settings, check_macro_name};
+use kernelfan_model::{Language, Located, NameSelector, Place, ToolKind, ToolchainEntry, check_macro_name};
+
+use super::settings::Settings;
 use super::value::Value;
-use crate::model::{Language, Located, NameSelector, ToolKind};
-use crate::{Place, Result};
+use crate::Result;
 
 /// Each key with its values, in the order of the keys.
 pub(crate) type Variants = Vec<(String, Vec<String>)>;
@@ -114,55 +115,43 @@ impl Override {
     }
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct ToolchainEntry {
-    pub(crate) name: String,
-    pub(crate) kind: ToolKind,
-    pub(crate) path: Option<String>,
-    pub(crate) device_libs: Option<String>,
-    pub(crate) host_compiler: Option<Located<String>>,
-    /// The names of the variables that are passed on to its programs.
-    pub(crate) env: Vec<String>,
-}
-
-impl ToolchainEntry {
-    pub(super) fn read(table: &Value) -> Result<Self> {
-        let implied = ToolKind::named(table.key);
-        let (mut kind, mut path, mut device_libs) = (implied, None, None);
-        let (mut host_compiler, mut env) = (None, Vec::new());
-        for value in table.entries()? {
-            match value.key {
-                "kind" => {
-                    kind = Some(value.one_of(&ToolKind::NAMES)?);
-                    if implied.is_some() && kind != implied {
-                        return Err(value
-                            .error(format!("the toolchain named `{0}` is always of kind {0}", table.key)));
-                    }
-                }
-                "path" => path = Some(value.path()?.value),
-                "device-libs" => device_libs = Some(value.path()?.value),
-                "host-compiler" => host_compiler = Some(value.path()?),
-                "env" => env = value.items().iter().map(variable_name).collect::<Result<_>>()?,
-                _ => {
-                    return Err(value.unknown_key(
-                        "in a toolchain",
-                        &[&["kind", "path", "device-libs", "host-compiler", "env"]],
-                    ));
+pub(super) fn read_toolchain(table: &Value) -> Result<ToolchainEntry> {
+    let implied = ToolKind::named(table.key);
+    let (mut kind, mut path, mut device_libs) = (implied, None, None);
+    let (mut host_compiler, mut env) = (None, Vec::new());
+    for value in table.entries()? {
+        match value.key {
+            "kind" => {
+                kind = Some(value.one_of(&ToolKind::NAMES)?);
+                if implied.is_some() && kind != implied {
+                    return Err(
+                        value.error(format!("the toolchain named `{0}` is always of kind {0}", table.key))
+                    );
                 }
             }
+            "path" => path = Some(value.path()?.value),
+            "device-libs" => device_libs = Some(value.path()?.value),
+            "host-compiler" => host_compiler = Some(value.path()?),
+            "env" => env = value.items().iter().map(variable_name).collect::<Result<_>>()?,
+            _ => {
+                return Err(value.unknown_key(
+                    "in a toolchain",
+                    &[&["kind", "path", "device-libs", "host-compiler", "env"]],
+                ));
+            }
         }
-        let kind = kind.ok_or_else(|| {
-            let error = table.key_error(format!(
-                "the toolchain `{}` must say its `kind`: clang, nvcc, ocloc or gcc",
-                table.key
-            ));
-            error.suggesting(table.key, ToolKind::NAMES.map(|(name, _)| name))
-        })?;
-        if let Some(host_compiler) = host_compiler.as_ref().filter(|_| kind != ToolKind::Nvcc) {
-            return Err(host_compiler.error("only a toolchain of kind nvcc has a `host-compiler`"));
-        }
-        Ok(Self { name: table.key.into(), kind, path, device_libs, host_compiler, env })
     }
+    let kind = kind.ok_or_else(|| {
+        let error = table.key_error(format!(
+            "the toolchain `{}` must say its `kind`: clang, nvcc, ocloc or gcc",
+            table.key
+        ));
+        error.suggesting(table.key, ToolKind::NAMES.map(|(name, _)| name))
+    })?;
+    if let Some(host_compiler) = host_compiler.as_ref().filter(|_| kind != ToolKind::Nvcc) {
+        return Err(host_compiler.error("only a toolchain of kind nvcc has a `host-compiler`"));
+    }
+    Ok(ToolchainEntry { name: table.key.into(), kind, path, device_libs, host_compiler, env })
 }
 
 fn read_languages(value: &Value) -> Result<Vec<Language>> {

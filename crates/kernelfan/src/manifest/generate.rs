@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::time::Duration;
 
+use kernelfan_model::{Located, Place};
+
 use super::entries::{unknown_in_table, variable_name};
 use super::value::Value;
-use crate::model::Located;
-use crate::{Place, Result};
+use crate::Result;
 
 /// A `[[generate]]` entry made in code, for [`Manifest::generate`](crate::Manifest::generate).
 ///

@@ -2,7 +2,6 @@
 
 mod bundles;
 mod entries;
-mod flags;
 mod generate;
 mod remote;
 mod setters;
@@ -16,16 +15,15 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use bundles::{BundleEntry, BundleFormat};
+pub(crate) use bundles::BundleEntry;
 pub use entries::Kernel;
-pub(crate) use entries::{Override, ToolchainEntry, Variants};
-pub(crate) use flags::split_flags;
+pub(crate) use entries::{Override, Variants};
 pub use generate::Generate;
+use kernelfan_model::{Located, ToolchainEntry};
 pub use setters::{CodeObjectVersion, OptLevel};
-pub(crate) use settings::{Settings, check_macro_name};
+pub(crate) use settings::Settings;
 use value::Value;
 
-use crate::model::Located;
 use crate::{Error, Result, Target};
 
 const FILE_NAME: &str = "targets.toml";
@@ -182,7 +180,7 @@ impl Manifest {
             "toolchains" => {
                 for table in value.entries()? {
                     self.toolchains.retain(|known| known.name != table.key);
-                    self.toolchains.push(ToolchainEntry::read(&table)?);
+                    self.toolchains.push(entries::read_toolchain(&table)?);
                 }
             }
             _ if self.settings.read(value)? => {}

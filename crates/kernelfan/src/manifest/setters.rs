@@ -6,8 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kernelfan_inspect::{Budget, Figure};
+use kernelfan_model::{Cudart, Emit, Language, Located};
+
 use super::Kernel;
-use crate::model::{Budget, Cudart, Emit, Figure, Language, Located};
 
 /// The values of `opt-level`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,7 +72,7 @@ impl Kernel {
         self
     }
 
-    /// Keeps only the variants for which this [`Condition`](crate::Condition) holds, as `where` does.
+    /// Keeps only the variants for which this [`Condition`](kernelfan_inspect::Condition) holds, as `where` does.
     pub fn variants_where(mut self, condition: &str) -> Self {
         self.conditions.push(Located::unplaced(condition));
         self

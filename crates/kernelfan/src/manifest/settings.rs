@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::flags::split_flags;
+use kernelfan_inspect::{Budget, Figure};
+use kernelfan_model::{Cudart, Emit, Located, check_macro_name, split_flags};
+
 use super::value::Value;
 use crate::Result;
-use crate::model::{Budget, Cudart, Emit, Figure, Located};
 
 const FILE_SIZE: &str = "file-size";
 
@@ -161,14 +162,4 @@ impl Settings {
             skip
         );
     }
-}
-
-/// An identifier, perhaps with a list of parameters.
-pub(crate) fn check_macro_name(key: &str) -> Result<(), String> {
-    let (name, parameters) = key.split_at(key.find('(').unwrap_or(key.len()));
-    let is_identifier = name.starts_with(|char: char| !char.is_ascii_digit())
-        && name.chars().all(|char| char.is_alphanumeric() || char == '_');
-    let is_valid =
-        is_identifier && (parameters.is_empty() || parameters.ends_with(')')) && !key.contains(['\0', '=']);
-    if is_valid { Ok(()) } else { Err(format!("`{key}` cannot be the name of a macro")) }
 }

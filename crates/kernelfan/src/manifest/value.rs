@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use kernelfan_model::{Located, Place};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::variables::Variables;
-use crate::model::Located;
-use crate::{Error, Place, Result};
+use crate::{Error, Result};
 
 /// One value of the document, under its key.
 #[derive(Clone)]

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use kernelfan_model::Located;
+
 use crate::Result;
-use crate::model::Located;
 
 /// The environment variables that a manifest's paths name.
 #[derive(Clone, Debug, Default)]

@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Component, Path};
 
+use kernelfan_model::AnyError;
 use walkdir::WalkDir;
-
-use crate::error::AnyError;
 
 const ZSTD_LEVEL: i32 = 12;
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use kernelfan_model::AnyError;
+use kernelfan_model::file_start::read_json;
 use serde::{Deserialize, Serialize};
 
-use crate::error::AnyError;
-use crate::file_start::read_json;
 use crate::report::provenance::{BundleRecipe, Provenance};
 use crate::report::read_versioned;
 use crate::{Argument, CodeVersions, Error, Function, Result, VariantValue};

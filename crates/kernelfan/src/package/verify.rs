@@ -5,11 +5,12 @@ use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
+use kernelfan_model::AnyError;
+
 use super::checksums::SUMS;
 use super::container::each_entry;
 use super::index::{INDEX, VERSION};
 use super::{File, Index};
-use crate::error::AnyError;
 use crate::report::read_versioned;
 use crate::{Error, Result};
 

@@ -4,15 +4,16 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf, is_separator};
 
+use kernelfan_compile::Linking;
 use kernelfan_engine::os::{TemporaryFolder, uninterrupted};
 use kernelfan_engine::rename;
+use kernelfan_model::Gpu;
 
 use super::checksums::SUMS;
 use super::index::{INDEX, VERSION};
 use super::{Compiler, File, Index, IndexedBundle, IndexedUnit, container, header, reports, verify};
 use crate::report::provenance::Provenance;
-use crate::toolchain::Linking;
-use crate::{Build, Bundle, BundleRecord, Emit, Error, ErrorKind, Gpu, ReportRecord, Result, UnitRecord};
+use crate::{Build, Bundle, BundleRecord, Emit, Error, ErrorKind, ReportRecord, Result, UnitRecord};
 
 const OTHER_ARCHIVES: [&str; 7] = [".tar", ".gz", ".tgz", ".xz", ".bz2", ".zip", ".zst"];
 
@@ -190,7 +191,7 @@ impl Draft<'_> {
     /// Copies in those of an archive's `libraries` that come with the compiler, which the package's users may lack.
     fn add_runtime(&self, libraries: &[String], folders: &[String], index: &mut Index) -> Result<()> {
         for library in libraries.iter().filter(|library| Linking::is_static(library)) {
-            let file = crate::model::HostFormat::of(None).archive(library);
+            let file = kernelfan_model::HostFormat::of(None).archive(library);
             let name = format!("runtime/{file}");
             if index.runtime.iter().any(|known| known.path == name) {
                 continue;

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use kernelfan_model::BundleFormat;
 use rustc_hash::FxHashSet;
 
 use super::settings::kernel_selector;
 use super::{PlannedKernel, PlannedUnit};
-use crate::manifest::{BundleEntry, BundleFormat};
+use crate::manifest::BundleEntry;
 use crate::{Cudart, Emit, Error, Result, Vendor};
 
 #[derive(Debug)]

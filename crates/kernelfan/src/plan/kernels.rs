@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use kernelfan_compile::CompileOptions;
+use kernelfan_model::Located;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sources::Sources;
 use super::variants::{self, Variant};
 use crate::manifest::{Settings, Variants};
-use crate::model::Located;
-use crate::toolchain::RouteOptions;
 use crate::{Error, Kernel, Language, Result, Vendor};
 
 const LONGEST_NAME: usize = 200;
@@ -43,7 +43,7 @@ impl PlannedKernel {
     }
 
     /// Its host object, from the out-dir. With several languages there is one for each.
-    pub(super) fn object_file(&self, options: &RouteOptions) -> String {
+    pub(super) fn object_file(&self, options: &CompileOptions) -> String {
         let extension = options.host_format().object_extension();
         match self.languages.len() {
             1 => format!("{}{extension}", self.name),

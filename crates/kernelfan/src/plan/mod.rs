@@ -15,23 +15,21 @@ mod variants;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 pub(crate) use bundles::PlannedBundle;
 pub(crate) use generated::Generated;
+use kernelfan_compile::extension;
+use kernelfan_engine::path::RealPath;
+use kernelfan_model::{ListedBy, Located, from_root, resolved};
 pub(crate) use kernels::PlannedKernel;
 use kernels::{EntryFiles, check_distinct};
+use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) use settings::UnitSettings;
 use settings::{SettingsResolver, kernel_selector};
 pub(crate) use sources::Sources;
 pub(crate) use steps::PlannedStep;
 use targets::{TargetList, TargetLists};
 
-use kernelfan_engine::path::RealPath;
-
 use crate::manifest::Settings;
-use crate::model::{ListedBy, Located, from_root, resolved};
-use crate::toolchain::extension;
 use crate::{Emit, Error, Kernel, Language, Manifest, Result, Target, Vendor};
 
 const MOST_UNITS: u64 = 1_000_000;

@@ -4,24 +4,27 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kernelfan_compile::CompileOptions;
+use kernelfan_inspect::Budget;
+use kernelfan_model::{
+    Gpu, ListedBy, Located, NameSelector, TargetSelector, ToolKind, check_macro_name, from_root, selects,
+};
 use rustc_hash::FxHashMap;
 
 use super::generated::Generated;
 use super::kernels::PlannedKernel;
-use crate::manifest::{Override, Settings, check_macro_name};
-use crate::model::{Budget, ListedBy, Located, NameSelector, TargetSelector, ToolKind, from_root, selects};
-use crate::toolchain::RouteOptions;
-use crate::{Cudart, Emit, Error, Gpu, Kernel, Language, Manifest, Result, Target, Vendor};
+use crate::manifest::{Override, Settings};
+use crate::{Cudart, Emit, Error, Kernel, Language, Manifest, Result, Target, Vendor};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// All settings of a unit.
 #[derive(Debug)]
 pub(crate) struct UnitSettings {
-    pub(crate) options: Arc<RouteOptions>,
+    pub(crate) options: Arc<CompileOptions>,
     /// Each as `NAME` or `NAME=value`.
     pub(crate) defines: Arc<[String]>,
-    /// `emit` asks for PTX. That changes the unit's arch, and its route makes device code as for any other.
+    /// `emit` asks for PTX. That changes the unit's arch, and its compile plan makes device code as for any other.
     pub(crate) wants_ptx: bool,
     pub(crate) cudart: Option<Cudart>,
     pub(crate) timeout: Duration,
@@ -52,7 +55,7 @@ pub(super) struct SettingsResolver<'a> {
     generated: &'a Generated,
     rules: Vec<Rule<'a>>,
     known: FxHashMap<Layers, Arc<UnitSettings>>,
-    options: FxHashMap<RouteOptions, Arc<RouteOptions>>,
+    options: FxHashMap<CompileOptions, Arc<CompileOptions>>,
 }
 
 impl<'a> SettingsResolver<'a> {
@@ -164,12 +167,12 @@ impl<'a> SettingsResolver<'a> {
         settings.apply(self.command_line);
         let include = settings.include.iter().map(|folder| from_root(self.root, Path::new(folder)));
         settings.include = self.generated.search_path(&layers.5, include.collect());
-        let settings = Arc::new(self.settle(settings, kernel, language)?);
+        let settings = Arc::new(self.resolve(settings, kernel, language)?);
         self.known.insert(layers, settings.clone());
         Ok(settings)
     }
 
-    fn settle(
+    fn resolve(
         &mut self,
         settings: Settings,
         kernel: &PlannedKernel,
@@ -185,7 +188,7 @@ impl<'a> SettingsResolver<'a> {
         }
         let asked = emit(&settings, kernel, language)?;
         let emit = if asked == Emit::Ptx { language.row().emits[0] } else { asked };
-        let options = RouteOptions {
+        let options = CompileOptions {
             language,
             emit,
             shares_ptx: settings.share_ptx.unwrap_or(false),

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use kernelfan_engine::path;
+use kernelfan_model::{Glob, Located, from_root, is_glob};
 use walkdir::{DirEntry, WalkDir};
 
 use super::generated::Generated;
 use crate::Result;
-use crate::model::{Glob, Located, from_root, is_glob};
 
 pub(crate) struct Sources {
     root: PathBuf,

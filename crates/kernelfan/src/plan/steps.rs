@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kernelfan_engine::{os, path};
+use kernelfan_model::{Located, from_root, is_glob};
 use rustc_hash::FxHashMap;
 
 use super::generated::{Generated, is_inside};
 use super::settings::DEFAULT_TIMEOUT;
 use super::sources::Sources;
-use crate::model::{Located, from_root, is_glob};
 use crate::{Error, Generate, Manifest, Result};
 
 /// One run of a program that writes sources. Its paths start at the manifest's folder.

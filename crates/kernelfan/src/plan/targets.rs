@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use kernelfan_model::{ListedBy, Located, TargetSelector, selects};
 use rustc_hash::FxHashSet;
 
 use super::Selection;
-use crate::model::{ListedBy, Located, TargetSelector, selects};
 use crate::{Emit, Error, Manifest, Result, Target, Vendor};
 
 /// The variable in which names such as `Ampere` have PyTorch's meaning.

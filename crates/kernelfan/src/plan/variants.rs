@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use kernelfan_inspect::Condition;
+use kernelfan_model::Located;
 use rustc_hash::FxHashSet;
 
 use super::MOST_UNITS;
 use crate::manifest::{Settings, Variants};
-use crate::model::Located;
-use crate::{Condition, Kernel, Result, VariantValue};
+use crate::{Kernel, Result, VariantValue};
 
 /// How many values may be tried in all. A condition is tested as soon as its keys have theirs, which spares most.
 const MOST_TRIED: u64 = 10_000_000;

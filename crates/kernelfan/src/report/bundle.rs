@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use kernelfan_compile::Linking;
 use kernelfan_engine::Digest;
 
 use crate::plan::PlannedBundle;
 use crate::report::Folders;
-use crate::toolchain::Linking;
 use crate::{Function, Problem, Status};
 
 /// What a library's device link made of the functions of one member, for one arch.

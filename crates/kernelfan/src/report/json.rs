@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use kernelfan_model::AnyError;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::provenance::{BundleRecipe, Provenance};
 use super::{Bundle, Origin, Report, Status, Unit};
-use crate::error::AnyError;
 use crate::{Cause, CodeVersions, Error, Function, Language, Problem, Result, Toolchain, VariantValue};
 
 const VERSION: u32 = 1;
@@ -174,7 +174,7 @@ impl ReportRecord {
     /// Reads a report that this release or an earlier one wrote.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let read = || read_versioned(&crate::file_start::read_json(path)?, VERSION);
+        let read = || read_versioned(&kernelfan_model::file_start::read_json(path)?, VERSION);
         read().map_err(|error| Error::of_file("read the report", path, error))
     }
 }
@@ -291,17 +291,5 @@ impl Serialize for Unit {
 impl Serialize for Bundle {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         BundleRecord::from(self).serialize(serializer)
-    }
-}
-
-impl Serialize for Language {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.name())
-    }
-}
-
-impl<'de> Deserialize<'de> for Language {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }

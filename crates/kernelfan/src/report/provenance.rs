@@ -7,13 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::env::consts::{ARCH, OS};
 use std::path::Path;
 
+use kernelfan_compile::{CompileOptions, HostTarget, header_paths};
 use kernelfan_engine::os::{SYSTEM, System};
 use kernelfan_engine::{Digest, Input, Key, PathState, os, path};
 use serde::{Deserialize, Serialize};
 
 use super::{Folders, Report, Unit};
 use crate::plan::{PlannedBundle, PlannedStep, PlannedUnit};
-use crate::toolchain::{HostTarget, RouteOptions, header_paths};
 use crate::{Emit, Manifest};
 
 pub(crate) const ABSENT: &str = "absent";
@@ -63,7 +63,7 @@ impl Provenance {
     }
 }
 
-/// What all outputs of a build rest on. A generated file is vouched for by its step's command and inputs, so that
+/// What all outputs of a build depend on. A generated file is vouched for by its step's command and inputs, so that
 /// a package's user need not run the step.
 #[derive(Clone, Debug)]
 pub(crate) struct CommonInputs {
@@ -160,7 +160,7 @@ pub(crate) fn settings(
     common: &CommonInputs,
 ) -> BTreeMap<String, String> {
     // No `..` here: a new option must either be added below, or be known not to change the code.
-    let RouteOptions {
+    let CompileOptions {
         language,
         emit,
         is_linked: _,

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use kernelfan_compile::{Compile, DeviceLinking, Notes};
 use kernelfan_engine::{Digest, Input, Inputs, JobOrigin, Key, Uncacheable};
+use kernelfan_inspect::ready_made::linked_images;
 use serde::{Deserialize, Serialize};
 
-use crate::compile::{Compile, Notes};
-use crate::inspect::ready_made::linked_images;
 use crate::plan::PlannedUnit;
-use crate::toolchain::DeviceLinking;
 use crate::{
     Cause, CodeVersions, Diagnostic, Emit, Error, ErrorKind, Function, JobRecord, Language, Problem, Result,
     Target, Toolchain, VariantValue,
@@ -67,14 +66,14 @@ pub(crate) struct CompileResult {
     pub(crate) digest: Option<Digest>,
     /// The output's bytes.
     pub(crate) size: u64,
-    /// For each of the route's archs.
+    /// For each of the compile plan's archs.
     pub(crate) versions: Vec<CodeVersions>,
     /// The digest of the last output that was another.
     pub(crate) earlier_digest: Option<Digest>,
     pub(crate) notes: Notes,
     /// Set if the next build has to compile again.
     pub(crate) uncacheable: Option<Uncacheable>,
-    /// The encoded `functions`, a list for each of the route's archs.
+    /// The encoded `functions`, a list for each of the compile plan's archs.
     /// They are decoded on demand, so a build with nothing to do does not pay for them.
     #[serde(with = "serde_bytes")]
     figures: Vec<u8>,
@@ -318,7 +317,7 @@ impl Unit {
     /// Whether its output was linked from parts by an [incremental](crate::Build::incremental) build.
     /// Until it has compiled, this says whether it may be.
     pub fn is_incremental(&self) -> bool {
-        self.compile.as_ref().is_some_and(|compile| compile.route.is_incremental())
+        self.compile.as_ref().is_some_and(|compile| compile.plan.is_incremental())
             && self.compiled.as_ref().is_none_or(|compiled| compiled.notes.is_in_parts)
     }
 
@@ -339,12 +338,12 @@ impl Unit {
 
     /// The compiler that was chosen for it.
     pub fn toolchain(&self) -> Option<&Toolchain> {
-        Some(&self.compile.as_ref()?.route.toolchain)
+        Some(&self.compile.as_ref()?.plan.toolchain)
     }
 
     /// The device libraries that it links.
     pub fn libraries(&self) -> &[String] {
-        self.compile.as_ref().map_or(&[], |compile| &compile.route.libraries)
+        self.compile.as_ref().map_or(&[], |compile| &compile.plan.libraries)
     }
 
     /// The compiler's warnings and errors, also on a cache hit.
@@ -380,7 +379,7 @@ impl Unit {
     /// Among the archs of its compile.
     fn arch_position(&self) -> Option<usize> {
         self.compile.as_ref().map_or(Some(0), |compile| {
-            compile.route.request.archs.iter().position(|arch| *arch == self.target().arch)
+            compile.plan.request.archs.iter().position(|arch| *arch == self.target().arch)
         })
     }
 

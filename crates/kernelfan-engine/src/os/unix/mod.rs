@@ -1,7 +1,7 @@
 //! Linux and macOS.
 
+mod cleanup_process;
 pub(super) mod files;
-mod guardian;
 pub(crate) mod memory;
 pub(super) mod process;
 pub(super) mod programs;
@@ -13,4 +13,4 @@ pub(super) mod stamp;
 )]
 mod trace;
 
-pub(crate) use guardian::{owe_tokens, scratch_folder};
+pub(crate) use cleanup_process::{owe_tokens, scratch_folder};

@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use tokio::net::unix::pipe::Receiver;
 
-use super::{guardian, trace};
+use super::{cleanup_process, trace};
 use crate::Exit;
 use crate::accesses::Accesses;
 use crate::transcript::{LOG_HEAD, Transcript};
@@ -83,7 +83,7 @@ impl ProcessGroup {
     /// Starts `command`. It is consumed, so that this process holds no copy of the child's pipes.
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         let leader = command.process_group(0).spawn()?.id() as libc::pid_t;
-        guardian::update(|groups| groups.push(leader));
+        cleanup_process::update(|groups| groups.push(leader));
         Ok(Self(leader))
     }
 
@@ -111,7 +111,7 @@ impl ProcessGroup {
         let mut usage = MaybeUninit::<libc::rusage>::zeroed();
         // SAFETY: the leader is our child and not yet reaped, so the group is ours.
         unsafe { libc::killpg(self.0, libc::SIGKILL) };
-        guardian::update(|groups| groups.retain(|group| *group != self.0));
+        cleanup_process::update(|groups| groups.retain(|group| *group != self.0));
         // SAFETY: both pointers are valid for writing.
         retry(|| unsafe { libc::wait4(self.0, &mut status, 0, usage.as_mut_ptr()) })?;
         // SAFETY: all zeroes is a valid `rusage`.
@@ -128,7 +128,7 @@ impl Drop for ProcessGroup {
     }
 }
 
-/// The guardian sees to that.
+/// The cleanup process sees to that.
 pub fn end_children_with_this_process() -> io::Result<()> {
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Windows. It needs no guardian: the system ends a job object's processes when their owner is gone.
+//! Windows. It needs no cleanup process: the system ends a job object's processes when their owner is gone.
 
 pub(super) mod files;
 pub(crate) mod memory;
@@ -8,15 +8,14 @@ mod response_file;
 pub(super) mod signals;
 pub(super) mod stamp;
 
-use std::{env, fs, io};
+use std::io;
 
+use tempfile::TempDir;
 use windows_sys::core::BOOL;
 
-use crate::Temporary;
-
 /// A new folder in the temporary one, which is the user's own.
-pub(crate) fn scratch_folder() -> io::Result<Temporary> {
-    Ok(Temporary::new_in(&env::temp_dir(), "kernelfan-", |path| fs::create_dir(path))?.0)
+pub(crate) fn scratch_folder() -> io::Result<TempDir> {
+    TempDir::with_prefix("kernelfan-")
 }
 
 /// Nothing returns the jobserver's tokens for a process that is killed.

@@ -1,0 +1,58 @@
+//! Reads the steps that `clang -###` prints for a HIP host object: for each arch a compile and a link, then the bundler,
+//! then the host's compile. With `-fgpu-rdc` there are no links, and the bundler comes last.
+
+use kernelfan_engine::path::file_name;
+use kernelfan_engine::{Inputs, Role};
+
+use crate::graph::{DEPFILE, Reads, Step, Tracking, in_scratch};
+use crate::{CompilePlan, DriverSplit, DriverSteps};
+
+pub const SPLIT: DriverSplit =
+    DriverSplit { question: |command| [command, vec!["-###".into()]].concat(), read };
+
+fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
+    let (mut steps, mut archs) = (Vec::<Step>::new(), plan.request.archs.iter());
+    for line in answer.lines().filter(|line| line.starts_with(" \"")) {
+        let command = shlex::split(line)?;
+        // Each arch has device libraries of its own, and another arch's must not be in this step's key.
+        let is_used = |path: &str| {
+            !plan.libraries.iter().any(|library| library == path) || command.iter().any(|word| word == path)
+        };
+        let tools =
+            Some(Inputs::new(plan.tools.iter().filter(|tool| is_used(&tool.path)).cloned().collect()));
+        let program = file_name(&command[0]).to_owned();
+        let mut step = Step { tools, ..Step::connected(Role::Bundle, command, &steps, without_random_part) };
+        match program.as_str() {
+            _ if step.has("-cc1") && step.has(source) => {
+                step.role = Role::HostCompile;
+                if step.has("-fcuda-is-device") {
+                    let arch = archs.next();
+                    if arch.is_some_and(|arch| step.value("-target-cpu") != Some(&arch.processor())) {
+                        return None;
+                    }
+                    (step.role, step.archs) =
+                        (Role::DeviceCompile, arch.iter().map(|arch| arch.id.clone()).collect());
+                }
+                let tracking = ["-dependency-file", &in_scratch(DEPFILE), "-MT", "out", "-sys-header-deps"];
+                step.commands[0].extend(tracking.map(String::from));
+                step.reads = Reads::Source(source.into(), Tracking::Depfile);
+            }
+            "lld" | "ld.lld" => (step.role, step.archs) = (Role::Link, steps.last()?.archs.clone()),
+            name if name.starts_with("clang-offload-bundler") => step.keys.clear(),
+            _ => return None,
+        }
+        steps.push(step);
+    }
+    let warnings = answer.lines().filter(|line| !line.starts_with(' ') && line.contains(": warning: "));
+    Some(DriverSteps { steps, messages: warnings.map(|line| format!("{line}\n")).collect() })
+}
+
+/// The driver names a temporary file like `k-gfx900-5665ef.o`, and clang 15 like `k-5665ef/k-gfx900.o`.
+fn without_random_part(name: &str) -> String {
+    if file_name(name) != name {
+        return file_name(name).into();
+    }
+    let parts =
+        name.rsplit_once('.').and_then(|(stem, extension)| Some((stem.rsplit_once('-')?.0, extension)));
+    parts.map_or(name.into(), |(stem, extension)| format!("{stem}.part.{extension}"))
+}

@@ -1,0 +1,95 @@
+//! Most of a small HIP compile is the parsing of the runtime's headers, so those are precompiled once for all sources.
+
+use std::sync::Arc;
+
+use kernelfan_engine::{Digest, Ending, Input, Inputs, Key, Outcome, Role, Task};
+use kernelfan_inspect::Diagnostic;
+use memchr::memmem;
+
+use super::leading_includes::LeadingIncludes;
+use super::{Obstacle, bitcode_split};
+use crate::compile::Compile;
+use crate::graph::{Reads, Step};
+use crate::{BitcodeSplit, PRECOMPILED};
+
+/// The front end's outcome with a precompiled header. `None` if this compile can have no such header.
+pub(super) async fn run_front_end(
+    compile: &Compile,
+    split: &BitcodeSplit,
+    task: &Task,
+) -> Result<Option<Outcome>, Obstacle> {
+    if !compile.may_precompile || !split.can_precompile() {
+        return Ok(None);
+    }
+    let read_leading = || {
+        let source = compile.sources[0].clone();
+        task.compute(move |files| Arc::new(LeadingIncludes::of(files.root(), &source)))
+    };
+    let leading = read_leading().await;
+    let Some(header) = precompile(compile, split, &leading, task).await else { return Ok(None) };
+    let step = bitcode_split::front_end(compile, split, Some(header.outputs[0].clone()), task);
+    let front = compile.runner(task).run(&step).await;
+    // A message about a precompiled file would not say how the source came to include it.
+    let is_precompiled = |line: &str| {
+        let mut read = header.inputs.iter().flat_map(|set| set.iter());
+        read.any(|input| !input.path.is_in_project() && line.contains(&*input.path))
+    };
+    // Clang has errors that only a precompiled header causes, so only the plain command may refuse a source.
+    let is_own = front.ending != Ending::CompileError
+        && Diagnostic::parse(&front.log)
+            .iter()
+            .all(|message| !message.to_string().lines().any(is_precompiled));
+    // The source may have been edited between the look at its first lines and the compile.
+    if is_own && read_leading().await == leading {
+        Ok(Some(front.after(&header.without_root())))
+    } else {
+        Err(Obstacle::PrecompiledHeaderDiffers)
+    }
+}
+
+/// The precompiled header, if it is sure to mean what the source's own includes would.
+async fn precompile(
+    compile: &Compile,
+    split: &BitcodeSplit,
+    leading: &LeadingIncludes,
+    task: &Task,
+) -> Option<Outcome> {
+    let step = compile.step(
+        Role::Precompile,
+        &[split.precompile(&leading.names, task.files().epoch())],
+        PRECOMPILED,
+    );
+    let outcome =
+        compile.runner(task).run(&Step { reads: Reads::Headers(leading.names.clone()), ..step }).await;
+    if !outcome.succeeded() || !outcome.is_reusable() || !outcome.log.is_empty() {
+        return None;
+    }
+    let read = outcome.inputs.iter().flat_map(|set| set.iter()).filter(|input| input.file_digest().is_some());
+    let read: Vec<_> = read.cloned().collect();
+    // A header of the project's may be meant to be read twice, and `-include` finds it sooner than `<…>` does.
+    if read.iter().any(|input| input.path.is_in_project()) {
+        return None;
+    }
+    let key = Key::new("guards").list(outcome.inputs.iter().map(Inputs::digest)).list(&leading.guards);
+    let guards = leading.guards.clone();
+    let search = task.compute(move |_| match lacks_guards(&read, &guards) {
+        Some(is_sound) => Outcome::bare(Ending::Succeeded).with_metadata(&is_sound),
+        None => Outcome::bare(Ending::Failed),
+    });
+    let is_sound = leading.guards.is_empty() || task.remembered(key.finish(), search).await.metadata();
+    is_sound.then_some(outcome)
+}
+
+/// Whether none of the `headers` names one of the `guards`, which a precompiled header does not see. `None` if a header
+/// has changed since.
+fn lacks_guards(headers: &[Input], guards: &[String]) -> Option<bool> {
+    for header in headers {
+        let text = std::fs::read(&*header.path)
+            .ok()
+            .filter(|text| Some(Digest::of(text)) == header.file_digest())?;
+        if guards.iter().any(|guard| memmem::find(&text, guard.as_bytes()).is_some()) {
+            return Some(false);
+        }
+    }
+    Some(true)
+}

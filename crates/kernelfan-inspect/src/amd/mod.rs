@@ -1,0 +1,6 @@
+//! AMD's code objects.
+
+pub(crate) mod calls;
+pub(crate) mod code_object;
+pub(crate) mod frame_remarks;
+pub(crate) mod occupancy;

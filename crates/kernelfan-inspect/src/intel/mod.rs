@@ -1,0 +1,3 @@
+//! Intel's binaries.
+
+pub(crate) mod binary;

@@ -1,0 +1,88 @@
+//! The variables of a build system's call that reach the compiler's steps, and so are in their keys.
+//!
+//! The list holds only for the compilers themselves. A test records each `getenv` of theirs and compares.
+
+use kernelfan_model::PassThrough;
+
+use super::Declined;
+
+/// The variables that steer nvcc, clang, GCC or their programs, by how their names start.
+const STEERING: &str = "NVCC_ NV_ NVVM LIBNVVM_ NVASM_ NVDISASM_FLAGS NVLINK_FLAGS CICC PTXAS_ CUDAFE_ OCG_ EDG_ \
+    INCLUDES SYSTEM_INCLUDES USR_INCLUDE CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH COMPILER_PATH GCC_ G++_ROOT \
+    BINUTILS_ROOT CLANG_ LLVM_ LLVMC_ LLVMDIS_ LLD_ OFFLOAD_BUNDLER_ COMPRESSED_BUNDLE_ ROCM_PATH HIP_PATH \
+    HIP_DEVICE_LIB_PATH DEVICE_LIB_PATH AMD_COMGR TZ TERM_URLS compiler-bindir";
+/// With these, a compiler writes files or messages that only the plain one would, or may do anything.
+const WITH_SIDE_EFFECTS: &str = "DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CC_PRINT CC_LOG CCC_ LLD_REPRODUCE LD_PRELOAD \
+    LD_AUDIT AS_SECURE_LOG_FILE DUMP_KNOBS_TO_FILE FORCE_CLANG_ FORCE_LLD_ GCC_COMPARE_DEBUG";
+
+/// Those that are set, in the order of their names.
+pub(crate) fn steering_variables() -> Result<Vec<(String, String)>, Declined> {
+    let mut variables = Vec::new();
+    for (name, value) in std::env::vars_os() {
+        let Some(name) = name.to_str() else { continue };
+        let is_in = |starts: &str| starts.split(' ').any(|start| name.starts_with(start));
+        let unusable = || Declined::new(PassThrough::Option, format!("${name}"));
+        if is_in(WITH_SIDE_EFFECTS) && !value.is_empty() {
+            return Err(unusable());
+        }
+        if is_in(STEERING) && !is_package_version(name) {
+            variables.push((name.into(), value.into_string().map_err(|_| unusable())?));
+        }
+    }
+    variables.sort();
+    Ok(variables)
+}
+
+/// NVIDIA's container images name the version of each package in a variable, which no compiler reads.
+fn is_package_version(name: &str) -> bool {
+    ["NV_CUDA_", "NV_LIB", "NV_CUDNN", "NV_NVML", "NV_NVTX", "NV_NVPROF"]
+        .iter()
+        .any(|start| name.starts_with(start))
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::collections::BTreeSet;
+    use std::process::Command;
+
+    use super::*;
+
+    /// Appends each name that is asked for to the file `asked`. It allocates nothing, since allocators call it.
+    const RECORDER: &str = r#"#include <fcntl.h>
+        #include <string.h>
+        #include <sys/uio.h>
+        #include <unistd.h>
+        extern char **environ;
+        char *getenv(const char *name) {
+            size_t length = strlen(name);
+            int file = open("asked", O_WRONLY | O_APPEND | O_CREAT, 0600);
+            writev(file, (struct iovec[]){{(char *)name, length}, {"\n", 1}}, 2);
+            close(file);
+            for (char **entry = environ; entry && *entry; entry++)
+                if (!strncmp(*entry, name, length) && (*entry)[length] == '=') return *entry + length + 1;
+            return 0;
+        }"#;
+    /// kernelfan handles the first row by itself. The second is about links, terminals, crashes and other languages, and
+    /// nvcc's profile sets the third before nvcc reads it.
+    const WITHOUT_EFFECT: &str = "PATH LD_LIBRARY_PATH PWD SOURCE_DATE_EPOCH TMPDIR TMP TEMP TEMPDIR MAKEFLAGS \
+        LIBRARIES LIBRARY_PATH LPATH TERM NOCOLOR NO_COLOR MALLOC_CONF OBJC_INCLUDE_PATH OBJCPLUS_INCLUDE_PATH bar \
+        TOP _HERE_ _NVVM_BRANCH_ _SPACE_ _TARGET_DIR_";
+
+    #[test]
+    fn every_variable_that_the_compilers_ask_for_is_known() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("recorder.c"), RECORDER).unwrap();
+        let script =
+            "gcc -shared -fPIC recorder.c -o recorder.so; echo '__attribute__((device)) void f() {}' > k.cu
+            export LD_PRELOAD=$PWD/recorder.so; ~/.cache/kernelfan-tools/cuda/bin/nvcc -g -c k.cu
+            clang-22 -g -nogpuinc -nogpulib --offload-arch=gfx900 -x hip -c k.cu";
+        assert!(Command::new("sh").args(["-ec", script]).current_dir(&folder).status().unwrap().success());
+        let asked = std::fs::read_to_string(folder.path().join("asked")).unwrap();
+        assert!(asked.contains("NV_NVVM_VERSION") && asked.contains("CCC_OVERRIDE_OPTIONS"));
+        let is_known = |name: &&str| {
+            STEERING.split(' ').chain(WITH_SIDE_EFFECTS.split(' ')).any(|start| name.starts_with(start))
+                || WITHOUT_EFFECT.split(' ').any(|other| other == *name)
+        };
+        assert_eq!(asked.lines().filter(|name| !is_known(name)).collect::<BTreeSet<_>>(), BTreeSet::new());
+    }
+}

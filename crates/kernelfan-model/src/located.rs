@@ -1,0 +1,22 @@
+//! Keeps a value with its place in the manifest, so that a later error can point at it.
+
+use crate::{Error, Place};
+
+/// A value, and where the manifest has it unless code gave it.
+#[derive(Clone, Debug)]
+pub struct Located<T> {
+    pub value: T,
+    pub place: Option<Place>,
+}
+
+impl<T> Located<T> {
+    pub fn error(&self, message: impl Into<String>) -> Error {
+        Error::new(message).at(self.place.as_ref())
+    }
+}
+
+impl Located<String> {
+    pub fn unplaced(value: impl Into<String>) -> Self {
+        Self { value: value.into(), place: None }
+    }
+}

@@ -1,9 +1,0 @@
-//! A graph of steps, and how it runs as cached jobs. It knows no language and no compiler's options.
-
-pub(crate) mod classify;
-mod normalized_key;
-mod runner;
-mod step;
-
-pub(crate) use runner::{Runner, combine};
-pub(crate) use step::{CacheKey, DEPFILE, LINK_DEPFILE, Reads, Step, StepFile, Tracking, in_scratch};
