@@ -1,6 +1,6 @@
 //! Which targets each spelling gives, and which code runs on which GPU.
 
-use crate::*;
+use super::*;
 
 fn parsed(name: &str) -> String {
     match Target::parse(name) {

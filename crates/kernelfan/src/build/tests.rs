@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::{Arc, Mutex};
 
 use kernelfan_compile::graph::Tracking;
-use kernelfan_compile::{CompilePlan, PlanRequest, Stage, Toolchain, Toolchains, Word};
+use kernelfan_compile::{CompilePlan, PlanRequest, Stage, Toolchains, Word};
 use kernelfan_engine::{BoxFuture, Call, Executor, Exit, Inputs, Refusal, Remote, RunOutput, SearchPath};
 
 use super::checked::CheckedCall;
