@@ -17,7 +17,7 @@ fn one_function_of_each_vendor_is_listed() {
         ("spirv64", "OpStore", "2136610583"),
     ] {
         let all = project.run(&["disasm", "k", "-t", target]).exits(0).stdout;
-        assert!(all.contains(other) || all.contains("0x7f5a1717"), "{all}");
+        assert!(all.contains(other), "{all}");
         let one = project.run(&["disasm", "k", "-t", target, "--function", "one"]).exits(0).says(instruction);
         one.says_times(other, 0).says_times("0x7f5a1717", 0);
     }

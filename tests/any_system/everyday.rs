@@ -91,7 +91,7 @@ fn a_step_runs_in_the_systems_shell() {
         Project::with_kernel("kernel void k(global int *out) { *out =\n#include \"v.h\"\n; }", step);
     project.built();
     project.built().compiles(0);
-    project.assert_rebuilds("", || project.edit("targets.toml", "echo 7", "echo 8"));
+    project.assert_rebuilds("v.h", || project.edit("targets.toml", "echo 7", "echo 8"));
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! Equal inputs give equal bytes, wherever and by whomever they are built.
 
-use crate::support::project::{KERNEL, Project};
+use kernelfan_cache::{Digest, add_checksum, verify_checksum};
+
+use crate::support::project::{KERNEL, Project, files_in};
 use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
 #[test]
@@ -24,6 +26,30 @@ fn two_checkouts_give_the_same_archive_on_every_backend() {
         });
         assert!(archives[0] == archives[1], "{backend:?} with debug = {debug}");
     }
+}
+
+#[test]
+fn recheck_replaces_a_wrong_result_of_a_step_too() {
+    let project = Project::with_kernel(KERNEL, "");
+    let digest_with = |arguments: &[&str]| {
+        Digest::parse(project.build(arguments).exits(0).units()[0]["blake3"].as_str().unwrap()).unwrap()
+    };
+    let (wrong, right) = (digest_with(&["-DVALUE=2"]), digest_with(&["-DVALUE=1"]));
+    // Every record of the right code now names the wrong code, as if an input were missing from their keys.
+    let records = project.beside("cache/kernelfan-v1/records");
+    for (path, bytes) in files_in(&records) {
+        let key = Digest::parse(path.rsplit('/').next().unwrap()).unwrap();
+        let mut record = verify_checksum(key, &bytes).unwrap().to_vec();
+        if let Some(at) = record.windows(32).position(|window| window == right.as_bytes()) {
+            record[at..at + 32].copy_from_slice(wrong.as_bytes());
+            std::fs::write(records.join(path), add_checksum(key, &record)).unwrap();
+        }
+    }
+    project.shell("rm -r target");
+    assert_eq!(digest_with(&["-DVALUE=1"]), wrong);
+    project.build(&["-DVALUE=1", "--recheck"]).exits(1).says("differs from the cached one");
+    project.write("k.cl", format!("{KERNEL}// Only the back end's result can serve now."));
+    assert_eq!(digest_with(&["-DVALUE=1"]), right);
 }
 
 #[test]

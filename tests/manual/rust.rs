@@ -29,7 +29,7 @@ fn releasing() -> Result<(), Box<dyn std::error::Error>> {
     let build = Build::new(Manifest::load("targets.toml")?);
     let report = build.run()?;
     let comparison = Baseline::load("figures.tsv")?.compare(&report, &["code-size=20".parse()?]);
-    assert!(comparison.regressions.is_empty(), "{:?}", comparison.regressions);
+    assert!(comparison.is_success(), "{:?}", comparison.regressions);
     Package::new("kernels.tar.zst").write(&build, &[ReportRecord::from(&report)])?;
     assert!(package::verify("kernels.tar.zst")?.flaws.is_empty());
     Ok(())

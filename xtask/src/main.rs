@@ -1,41 +1,30 @@
 //! `cargo xtask`: what a developer of kernelfan runs.
 
 mod bench;
-mod building;
 mod dist;
 mod fuzz;
-mod gpu_test;
+mod kernels;
+mod lint;
 mod liveness;
 mod other_systems;
 mod programs;
 mod servers;
 mod setup;
 mod soak;
+mod testing;
 mod windows;
-
-use std::process::Command;
 
 use anyhow::Result;
 use clap::Parser;
-use programs::{cargo, repository, run};
-
-const SCRIPTS: &[&str] = &[
-    ".ci/run",
-    "crates/kernelfan-engine/src/os/unix/cleanup_process.sh",
-    "crates/kernelfan-remote/src/execute/worker.sh",
-    "tests/released/write-json.sh",
-];
-
-const PAGE_SCRIPT: &str = "crates/kernelfan-cli/src/html/page.js";
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Install the AMD compiler if it is missing, and build targets.toml for its devices and for today's GPUs
-    Build,
+    #[command(flatten)]
+    Kernels(kernels::Task),
     /// Install all compilers and servers that the tests need, and run the tests
     Test {
-        /// Run only the tests of the oldest and newest clang, CUDA and ocloc, and of pixi. They download about 3 GB
+        /// Run every loop in full, and add the oldest and newest toolchains and Rust. They download about 4 GB
         #[arg(long)]
         extended: bool,
         /// For the test binaries, such as a part of a test's name
@@ -64,8 +53,6 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
-    /// Build kernels for this machine's NVIDIA GPU, run them, and compare with the CPU
-    GpuTest(gpu_test::Options),
 }
 
 fn main() -> Result<()> {
@@ -73,31 +60,9 @@ fn main() -> Result<()> {
         return result;
     }
     match Task::parse() {
-        Task::Build => building::run(),
-        Task::Test { extended: false, arguments } => {
-            setup::for_testing()?;
-            run(cargo().args(["test", "--workspace", "--locked", "--"]).args(arguments))
-        }
-        Task::Test { extended: true, arguments } => {
-            setup::for_extended_testing()?;
-            // Its dependencies take minutes to check, which `lint` cannot spare.
-            run(cargo().args([
-                "clippy",
-                "--locked",
-                "--manifest-path",
-                setup::CONDA_CREATE,
-                "--",
-                "-D",
-                "warnings",
-            ]))?;
-            run(cargo()
-                .args(["test", "--workspace", "--locked", "--test=end_to_end", "--", "--ignored"])
-                .args(arguments))
-        }
-        Task::Lint => {
-            setup::for_testing()?;
-            lint()
-        }
+        Task::Kernels(task) => kernels::run(task),
+        Task::Test { extended, arguments } => testing::run(extended, &arguments),
+        Task::Lint => lint::run(),
         Task::Bench(options) => {
             setup::for_benchmarking()?;
             bench::run(options)
@@ -116,44 +81,5 @@ fn main() -> Result<()> {
         }
         Task::Dist { windows } => dist::archive(windows),
         Task::TestWindows { arguments } => windows::test(&arguments),
-        Task::GpuTest(options) => gpu_test::run(&options),
     }
-}
-
-fn lint() -> Result<()> {
-    std::fs::copy(repository().join("Cargo.lock"), repository().join("examples/Cargo.lock"))?;
-    for (manifest, locked) in [("Cargo.toml", Some("--locked")), ("examples/Cargo.toml", None)] {
-        run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
-        let mut clippy = cargo();
-        clippy
-            .args(["clippy", "--workspace", "--all-targets", "--all-features", "--manifest-path", manifest])
-            .args(locked);
-        run(clippy.args(["--", "-D", "warnings"]).env("CUDA_PATH", setup::tools("cuda")?))?;
-    }
-    run(cargo().args(["fmt", "--check", "--manifest-path", setup::CONDA_CREATE]))?;
-    other_systems::lint()?;
-    // rustfmt does not find files that are only included.
-    let included = ["kernelfan/src/embed/interface.rs", "kernelfan-model/src/lookup.rs"]
-        .map(|name| repository().join("crates").join(name));
-    run(Command::new("rustfmt").args(["--check", "--edition=2024"]).args(included))?;
-    run(Command::new("shellcheck").args(SCRIPTS).current_dir(repository()))?;
-    let web = setup::tools("web/bin")?;
-    run(Command::new(web.join("biome"))
-        .args(["ci", "--error-on-warnings", PAGE_SCRIPT])
-        .current_dir(repository()))?;
-    let strict = [
-        "--noEmit",
-        "--allowJs",
-        "--checkJs",
-        "--strict",
-        "--target",
-        "es2023",
-        "--moduleDetection",
-        "force",
-    ];
-    run(Command::new(web.join("node"))
-        .arg(setup::tools("web/lib/node_modules/typescript/bin/tsc")?)
-        .args(strict)
-        .arg(PAGE_SCRIPT)
-        .current_dir(repository()))
 }

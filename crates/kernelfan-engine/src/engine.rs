@@ -92,7 +92,7 @@ impl Engine {
                 let _ = tokio::time::timeout(CANCELLING, workers.executor.finish()).await;
             }
             if let Some(shared) = engine.shared.as_ref().filter(|_| waits_for_uploads) {
-                tokio::select! { () = shared.finish_uploads() => {}, () = engine.machine.stop.wait() => {} }
+                engine.machine.stop.unless_set(shared.finish_uploads()).await;
             }
         };
         if self.has_remote() {

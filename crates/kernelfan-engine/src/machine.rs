@@ -3,9 +3,11 @@
 use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::path::Path;
+use std::pin::pin;
 use std::sync::{Arc, LazyLock, OnceLock, mpsc};
 use std::thread;
 
+use futures_util::future::{Either, select};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
@@ -38,7 +40,15 @@ impl Stop {
         *self.0.borrow()
     }
 
-    pub(crate) async fn wait(&self) {
+    /// What `work` gives, or `None` if this is set first.
+    pub(crate) async fn unless_set<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        match select(pin!(self.wait()), pin!(work)).await {
+            Either::Left(_) => None,
+            Either::Right((value, _)) => Some(value),
+        }
+    }
+
+    async fn wait(&self) {
         let _ = self.0.subscribe().wait_for(|is_set| *is_set).await;
     }
 }

@@ -96,11 +96,7 @@ impl SharedCache {
             let result = tokio::time::timeout(limit, work).await;
             result.unwrap_or_else(|_| Err(format!("one result took more than {} seconds", limit.as_secs())))
         };
-        let result = tokio::select! {
-            biased;
-            () = self.given_up.wait() => return None,
-            result = timed => result,
-        };
+        let result = self.given_up.unless_set(timed).await?;
         let give_up = |fault| {
             let _ = self.fault.set(format!("the shared cache failed: {fault}"));
             self.given_up.set();

@@ -7,7 +7,7 @@ use crate::graph::{DEPFILE, Tracking, in_scratch};
 /// One piece of a command: fixed text, or a placeholder that [`Bindings`] fill in for each kernel.
 #[derive(Clone, Debug)]
 pub enum Word {
-    /// May hold [`SCRATCH`].
+    /// May hold [`kernelfan_engine::SCRATCH`].
     Text(String),
     /// Serves only to learn what was read, so the reported command goes without it.
     Tracking(String),
@@ -26,6 +26,11 @@ pub enum Word {
 }
 
 impl Word {
+    /// For [`words!`], in which a plain `push` would draw a lint at each use.
+    pub fn push_to(self, list: &mut Vec<Self>) {
+        list.push(self);
+    }
+
     pub(crate) fn is(&self, text: &str) -> bool {
         matches!(self, Self::Text(own) if own == text)
     }
@@ -42,11 +47,14 @@ impl<T: Into<String>> From<T> for Word {
 macro_rules! words {
     (@$list:ident) => {};
     (@$list:ident ..$many:expr $(, $($rest:tt)*)?) => {
-        $list.extend($many.into_iter().map(|word| $crate::Word::from(word.to_owned())));
+        // A loop costs the compiler far less than an adapter with a closure of its own at each use.
+        for word in $many.into_iter() {
+            $list.push($crate::Word::from(word.to_owned()));
+        }
         $crate::words!(@$list $($($rest)*)?);
     };
     (@$list:ident $one:expr $(, $($rest:tt)*)?) => {
-        $list.extend([$crate::Word::from($one)]);
+        $crate::Word::from($one).push_to(&mut $list);
         $crate::words!(@$list $($($rest)*)?);
     };
     ($($all:tt)*) => {{

@@ -68,7 +68,11 @@ impl Compile {
         let compile = self.clone();
         let key = task.compute(move |files| compile.cache_key(files)).await;
         let produce = Box::pin(async { self.clone().run(task).await.into() });
-        task.remembered_if(key, &self.plan.roots, produce, |_| true).await.into()
+        let outcome = task.remembered_if(key, &self.plan.roots, produce, |_| true).await;
+        if outcome.is_disputed {
+            Box::pin(self.replace_stored_steps(task)).await;
+        }
+        outcome.into()
     }
 
     async fn run(self: Arc<Self>, task: &Task) -> Compiled {

@@ -1,7 +1,7 @@
 //! Runs a graph of steps, each as soon as its inputs have been written. A step's keys cover the content of those
 //! inputs, so work stops at the first step whose inputs have not changed.
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select};
 use kernelfan_engine::path::{file_name, parent};
 use kernelfan_engine::{
     Blob, BoxFuture, Digest, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task,
@@ -62,15 +62,12 @@ impl Runner<'_> {
         let (run_when_ready, all, failure) = (&run_when_ready, &outcomes, &Notify::new());
         let run_and_record = |position: usize| async move {
             let outcome = run_when_ready(position).await;
-            if outcome.as_ref().is_some_and(|outcome| !outcome.succeeded()) {
+            if self.fails_fast && outcome.as_ref().is_some_and(|outcome| !outcome.succeeded()) {
                 failure.notify_one();
             }
             all[position].set(outcome).is_ok()
         };
-        tokio::select! {
-            _ = join_all((0..steps.len()).map(run_and_record)) => {}
-            () = failure.notified(), if self.fails_fast => {}
-        }
+        select(join_all((0..steps.len()).map(run_and_record)), Box::pin(failure.notified())).await;
         outcomes.into_iter().map(|outcome| outcome.into_inner().flatten()).collect()
     }
 

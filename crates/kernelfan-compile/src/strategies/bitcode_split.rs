@@ -9,7 +9,13 @@ use crate::compile::{Compile, Compiled};
 use crate::graph::Step;
 use crate::{BITCODE, BitcodeSplit, CompilePlan, LIBRARY, PRECOMPILED};
 
-pub(super) async fn run(compile: &Compile, split: &BitcodeSplit, task: &Task) -> Result<Compiled, Stop> {
+/// Without `may_run_back_end`, only an incremental compile has a result.
+pub(super) async fn run(
+    compile: &Compile,
+    split: &BitcodeSplit,
+    may_run_back_end: bool,
+    task: &Task,
+) -> Result<Compiled, Stop> {
     let front = match precompiled_header::run_front_end(compile, split, task).await {
         Ok(Some(front)) => front,
         // An incremental compile must go on, since the plain command would give other bytes than its parts do.
@@ -30,7 +36,7 @@ pub(super) async fn run(compile: &Compile, split: &BitcodeSplit, task: &Task) ->
     {
         return Ok(Compiled { outcome: after_front(outcome), notes });
     }
-    if task.rechecks() {
+    if !may_run_back_end {
         return Err(Obstacle::Recheck.into());
     }
     let runner = compile.runner(task);

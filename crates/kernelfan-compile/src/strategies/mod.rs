@@ -91,12 +91,21 @@ impl Compile {
         })
     }
 
+    /// For a recheck that has found a wrong result. That may have come from a step, so each of those runs again too.
+    pub(crate) async fn replace_stored_steps(&self, task: &Task) {
+        match &self.plan.split {
+            Some(Split::Bitcode(split)) => drop(bitcode_split::run(self, split, true, task).await),
+            Some(Split::Driver(split)) => drop(driver_steps::run(self, split, task).await),
+            None => {}
+        }
+    }
+
     async fn first_result(&self, task: &Task) -> Compiled {
         for strategy in self.strategies(task) {
             let result = match strategy {
                 Strategy::DescribedFrames => callee_spills::run_described(self, task).await,
                 Strategy::SharedPtx(split) => shared_ptx::run(self, split, task).await,
-                Strategy::Bitcode(split) => bitcode_split::run(self, split, task).await,
+                Strategy::Bitcode(split) => bitcode_split::run(self, split, !task.rechecks(), task).await,
                 Strategy::DriverSteps(split) => driver_steps::run(self, split, task).await,
             };
             match result {

@@ -1,6 +1,10 @@
 //! One run of a job, on this machine or another.
 
+use std::pin::pin;
 use std::time::Instant;
+
+use futures_util::FutureExt;
+use futures_util::future::{Either, pending, select};
 
 use super::conclusion::{self, Attempt};
 use super::{JobSpan, Task};
@@ -33,10 +37,15 @@ impl Task {
         }) else {
             return self.run_here(job, local_slot().await, not_before).await;
         };
-        let remote_slot = tokio::select! {
-        biased;
-        slot = local_slot(), if !workers.is_only => return self.run_here(job, slot, not_before).await,
-        slot = workers.acquire(job) => slot,
+        let local = if workers.is_only { pending().left_future() } else { local_slot().right_future() };
+        let first = match select(pin!(local), pin!(workers.acquire(job))).await {
+            Either::Left((slot, _)) => Either::Left(slot),
+            Either::Right((slot, _)) => Either::Right(slot),
+        };
+        // The other wait has ended by now, so it keeps no place in a queue.
+        let remote_slot = match first {
+            Either::Left(slot) => return self.run_here(job, slot, not_before).await,
+            Either::Right(slot) => slot,
         };
         let attempt = match remote_slot {
             Ok(_slot) => Box::pin(self.run_remotely(job, workers, not_before))

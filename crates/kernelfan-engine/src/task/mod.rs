@@ -200,10 +200,9 @@ impl Task {
     pub async fn run(&self, job: &Job) -> Outcome {
         let (mut need, mut not_before, mut reruns) = (self.need, self.engine.started, 0);
         loop {
-            let Attempt { mut outcome, retry_from } = tokio::select! {
-                biased;
-                () = self.engine.machine.stop.wait() => return Outcome::bare(Ending::Cancelled),
-                attempt = self.attempt(job, need, not_before) => attempt,
+            let attempt = self.engine.machine.stop.unless_set(self.attempt(job, need, not_before)).await;
+            let Some(Attempt { mut outcome, retry_from }) = attempt else {
+                return Outcome::bare(Ending::Cancelled);
             };
             match (&outcome.ending, retry_from) {
                 (Ending::Killed(_), _) if need.priority != Need::ALONE.priority => need = Need::ALONE,
@@ -221,10 +220,8 @@ impl Task {
         let (engine, own_roots) = (self.engine.clone(), roots.clone());
         let mut found = offload(move || engine.local_cache.recall(key, &own_roots, &engine.files)).await;
         if let (None, Some(shared)) = (&found, &self.engine.shared) {
-            found = tokio::select! {
-                found = Box::pin(shared.recall(key, roots, &self.engine)) => found,
-                () = self.engine.machine.stop.wait() => None,
-            };
+            let recall = Box::pin(shared.recall(key, roots, &self.engine));
+            found = self.engine.machine.stop.unless_set(recall).await.flatten();
             if let Some(outcome) = &found {
                 self.remember(key, roots, outcome).await;
             }

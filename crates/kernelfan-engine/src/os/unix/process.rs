@@ -4,8 +4,10 @@ use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::pin::pin;
 use std::process::{Command, ExitStatus, Stdio};
 
+use futures_util::future::{Either, select};
 use tokio::net::unix::pipe::Receiver;
 
 use super::{cleanup_process, trace};
@@ -41,7 +43,7 @@ pub(crate) async fn run(
     };
     let reader = Receiver::from_owned_fd(reader.into())?;
     let leader = group.leader();
-    let mut ended = std::pin::pin!(async {
+    let mut ended = pin!(async {
         // While the child is traced, a wait would also return at each of its stops.
         if let Some((trace, accesses)) = traced {
             accesses.extend(trace.await.unwrap_or_else(|_| Accesses::untraced()));
@@ -49,21 +51,18 @@ pub(crate) async fn run(
         tokio::task::spawn_blocking(move || wait_without_reaping(leader, 0)).await
     });
     let mut buffer = vec![0; 64 << 10];
-    let mut is_open = true;
-    loop {
-        tokio::select! {
-            _ = &mut ended => break,
-            ready = reader.readable(), if is_open => {
-                let length = match ready.and_then(|()| reader.try_read(&mut buffer)) {
-                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
-                    read => read?,
-                };
-                // A tool that never stops writing must not keep its time limit from being seen.
-                tokio::task::coop::consume_budget().await;
-                log.push(&buffer[..length]);
-                is_open = length > 0;
-            }
+    while let Either::Right((ready, _)) = select(&mut ended, pin!(reader.readable())).await {
+        let length = match ready.and_then(|()| reader.try_read(&mut buffer)) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
+            read => read?,
+        };
+        if length == 0 {
+            let _ = ended.await;
+            break;
         }
+        // A tool that never stops writing must not keep its time limit from being seen.
+        tokio::task::coop::consume_budget().await;
+        log.push(&buffer[..length]);
     }
     let result = group.finish();
     // Waiting for the pipe's end instead would hang on a daemon that the tool left behind.

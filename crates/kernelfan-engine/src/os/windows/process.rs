@@ -4,10 +4,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::windows::io::{AsRawHandle, HandleOrNull, IntoRawHandle, OwnedHandle};
 use std::os::windows::process::CommandExt;
+use std::pin::pin;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, ptr};
 
+use futures_util::future::{Either, select};
 use windows_sys::Win32::Foundation::{HANDLE, NTSTATUS, WAIT_OBJECT_0};
 use windows_sys::Win32::System::Console::{CTRL_BREAK_EVENT, GenerateConsoleCtrlEvent};
 use windows_sys::Win32::System::JobObjects::{
@@ -87,11 +89,13 @@ pub(crate) async fn run(
     let leader = group.leader.try_clone()?;
     let mut ended = tokio::task::spawn_blocking(move || exit_code(&leader, INFINITE));
     let code = loop {
-        tokio::select! {
-            code = &mut ended => break code?.ok_or_else(io::Error::last_os_error)?,
-            Some(piece) = pieces.recv() => log.push(&piece),
+        match select(&mut ended, pin!(pieces.recv())).await {
+            Either::Left((code, _)) => break code,
+            Either::Right((Some(piece), _)) => log.push(&piece),
+            Either::Right((None, ended)) => break ended.await,
         }
     };
+    let code = code?.ok_or_else(io::Error::last_os_error)?;
     let peak = group
         .information::<JOBOBJECT_EXTENDED_LIMIT_INFORMATION>(JobObjectExtendedLimitInformation)
         .PeakJobMemoryUsed;

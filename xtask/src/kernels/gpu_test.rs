@@ -1,7 +1,7 @@
 //! The check on real hardware: kernels that kernelfan built load, run, and agree with the CPU.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -14,14 +14,7 @@ const FACTOR: f32 = 1.5;
 /// Not a whole number of blocks.
 const LENGTH: usize = 100_003;
 
-#[derive(clap::Args)]
-pub(crate) struct Options {
-    /// On a machine without clang: take the OpenCL kernel from this out-dir of kernels/vendors
-    #[arg(long, value_name = "FOLDER")]
-    prebuilt: Option<PathBuf>,
-}
-
-pub(crate) fn run(options: &Options) -> Result<()> {
+pub(crate) fn run(prebuilt: Option<&Path>) -> Result<()> {
     let devices = kernelfan_gpu::survey().devices;
     let device = devices.iter().find(|device| device.driver == "cuda").context("CUDA reports no GPU")?;
     let arch = device.arch().context("the GPU has no target")?;
@@ -32,7 +25,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let mut manifest = Manifest::new("kernels/vendors")
         .targets(["native", &ptx])
         .kernel(Kernel::new("saxpy.cu").name("saxpy-cuda"));
-    if options.prebuilt.is_none() {
+    if prebuilt.is_none() {
         manifest = manifest.kernel(Kernel::new("saxpy.cl").name("saxpy-opencl"));
     }
     let manifest =
@@ -41,7 +34,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     ensure!(report.is_success(), "{}", serde_json::to_string_pretty(&report)?);
     println!("{}", report.summary());
 
-    let (cuda, opencl) = (out_dir.path(), options.prebuilt.as_deref().unwrap_or(out_dir.path()));
+    let (cuda, opencl) = (out_dir.path(), prebuilt.unwrap_or(out_dir.path()));
     for (folder, file) in [
         (cuda, format!("{arch}/saxpy-cuda.cubin")),
         (cuda, format!("{ptx}/saxpy-cuda.ptx")),

@@ -1,0 +1,67 @@
+//! `cargo xtask lint`: formatters, linters and type checkers.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::programs::{self, cargo, repository};
+use crate::{other_systems, setup};
+
+const SCRIPTS: &[&str] = &[
+    ".ci/run",
+    "crates/kernelfan-engine/src/os/unix/cleanup_process.sh",
+    "crates/kernelfan-remote/src/execute/worker.sh",
+    "tests/released/write-json.sh",
+];
+
+const PAGE_SCRIPT: &str = "crates/kernelfan-cli/src/html/page.js";
+
+pub(crate) fn run() -> Result<()> {
+    let system = setup::for_testing()?;
+    std::fs::copy(repository().join("Cargo.lock"), repository().join("examples/Cargo.lock"))?;
+    for (manifest, locked) in [("Cargo.toml", Some("--locked")), ("examples/Cargo.toml", None)] {
+        programs::run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
+        let mut clippy = cargo();
+        clippy
+            .args(["clippy", "--workspace", "--all-targets", "--all-features", "--manifest-path", manifest])
+            .args(locked);
+        programs::run(
+            clippy
+                .args(["--", "-D", "warnings"])
+                .env("CUDA_PATH", setup::tools("cuda")?)
+                .envs(system.variables()?),
+        )?;
+    }
+    programs::run(cargo().args(["fmt", "--check", "--manifest-path", setup::CONDA_CREATE]))?;
+    other_systems::lint()?;
+    // rustfmt does not find files that are only included.
+    let included = ["kernelfan/src/embed/interface.rs", "kernelfan-model/src/lookup.rs"]
+        .map(|name| repository().join("crates").join(name));
+    programs::run(Command::new("rustfmt").args(["--check", "--edition=2024"]).args(included))?;
+    programs::run(
+        Command::new("shellcheck").envs(system.variables()?).args(SCRIPTS).current_dir(repository()),
+    )?;
+    let web = setup::tools("web/bin")?;
+    programs::run(
+        Command::new(web.join("biome"))
+            .args(["ci", "--error-on-warnings", PAGE_SCRIPT])
+            .current_dir(repository()),
+    )?;
+    let strict = [
+        "--noEmit",
+        "--allowJs",
+        "--checkJs",
+        "--strict",
+        "--target",
+        "es2023",
+        "--moduleDetection",
+        "force",
+    ];
+    programs::run(
+        Command::new(web.join("node"))
+            .arg(setup::tools("web/lib/node_modules/typescript/bin/tsc")?)
+            .args(strict)
+            .arg(PAGE_SCRIPT)
+            .current_dir(repository()),
+    )
+}

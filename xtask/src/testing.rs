@@ -1,0 +1,66 @@
+//! `cargo xtask test`.
+
+use anyhow::Result;
+
+use crate::programs::{self, cargo};
+use crate::setup::{self, System};
+
+/// Each line has the name of a test, and then what it needs that conda-forge does not have.
+const NEEDING_DEBIAN: &str = include_str!("../../tests/needs-debian.txt");
+
+/// Each crate that users build, with the oldest Rust that its Cargo.toml allows.
+const OLDEST_RUST: [(&str, &str); 2] = [("kernelfan", "1.89"), ("kernelfan-cli", "1.91")];
+
+pub(crate) fn run(is_extended: bool, arguments: &[String]) -> Result<()> {
+    let system = if is_extended { setup::for_extended_testing()? } else { setup::for_testing()? };
+    let mut test = cargo();
+    test.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).envs(system.variables()?);
+    if is_extended {
+        if arguments.is_empty() {
+            check_what_lint_cannot_spare_the_time_for()?;
+        }
+        test.arg("--include-ignored").env("KERNELFAN_TEST_EXTENDED", "1");
+    }
+    if system == System::CondaForge {
+        eprintln!("These tests are left out, since they need one of Debian 12's packages:");
+        for (name, need) in NEEDING_DEBIAN.lines().filter_map(|line| line.split_once(' ')) {
+            eprintln!("  {name} ({need})");
+            test.args(["--skip", name]);
+        }
+    }
+    programs::run(test.args(arguments))
+}
+
+fn check_what_lint_cannot_spare_the_time_for() -> Result<()> {
+    programs::run(cargo().args([
+        "clippy",
+        "--locked",
+        "--manifest-path",
+        setup::CONDA_CREATE,
+        "--",
+        "-D",
+        "warnings",
+    ]))?;
+    for (package, version) in OLDEST_RUST {
+        let name = format!("rust-{version}");
+        setup::conda(
+            &name,
+            &[
+                "--no-deps",
+                &format!("rust={version}"),
+                &format!("rust-std-x86_64-unknown-linux-gnu={version}"),
+            ],
+        )?;
+        let mut check = cargo();
+        check.args([
+            "check",
+            "--locked",
+            "--all-features",
+            "--package",
+            package,
+            "--target-dir=target/oldest-rust",
+        ]);
+        programs::run(check.env("RUSTC", setup::tools(&name)?.join("bin/rustc")))?;
+    }
+    Ok(())
+}
