@@ -1,4 +1,4 @@
-//! The two kinds of stored bytes, and how each proves that it is whole.
+//! The two kinds of cache entries, and how each is checked for corruption.
 
 use crate::Digest;
 
@@ -14,7 +14,7 @@ pub enum Address {
 }
 
 impl Address {
-    /// Whether `bytes` are what was stored here.
+    /// Whether `bytes` pass the integrity check for this address.
     pub fn holds(self, bytes: &[u8]) -> bool {
         match self {
             Self::Object(digest) => Digest::of(bytes) == digest,
@@ -37,7 +37,7 @@ pub fn add_checksum(key: Digest, payload: &[u8]) -> Vec<u8> {
     [blake3::keyed_hash(key.as_bytes(), payload).as_bytes(), payload].concat()
 }
 
-/// The payload of sealed bytes, if they are whole.
+/// The payload of bytes from [`add_checksum`], if the checksum matches.
 pub fn verify_checksum(key: Digest, with_checksum: &[u8]) -> Option<&[u8]> {
     let (checksum, payload) = with_checksum.split_at_checked(CHECKSUM_LEN)?;
     (blake3::keyed_hash(key.as_bytes(), payload) == *checksum).then_some(payload)

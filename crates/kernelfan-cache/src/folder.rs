@@ -1,4 +1,4 @@
-//! Reads and writes the cache's files. A fault here never fails a build: it is a miss, and one warning.
+//! Reads and writes the cache's files. An error here never fails a build: it is a miss, and one warning.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -40,7 +40,7 @@ impl Cache {
         }
     }
 
-    /// The table of what can be recomputed.
+    /// The index, which holds only data that can be recomputed.
     pub fn index(&self) -> &CacheIndex {
         &self.index
     }
@@ -50,7 +50,7 @@ impl Cache {
         self.fault.get().map(String::as_str)
     }
 
-    /// The bytes at `address`, if they are there and whole. Marks them as just used.
+    /// The bytes at `address`, if they are present and intact. Marks them as just used.
     pub fn get(&self, address: Address) -> Option<Vec<u8>> {
         let path = self.folder.join(address.path());
         let read = File::open(&path).and_then(|mut file| {
@@ -72,7 +72,7 @@ impl Cache {
         None
     }
 
-    /// Stores `bytes` at `address`, whole or not at all. Returns whether they were stored.
+    /// Stores `bytes` at `address`, atomically. Returns whether they were stored.
     pub fn put(&self, address: Address, bytes: &[u8]) -> bool {
         let path = self.folder.join(address.path());
         let written = self.replace(&path, bytes).or_else(|_| {

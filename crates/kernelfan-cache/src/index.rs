@@ -1,6 +1,7 @@
-//! What can be recomputed or done without: a table of past times and digests of large tools, and hit counts.
+//! Data that a build can recompute or do without: a table of past compile times and digests of large
+//! tools, and hit counts.
 //!
-//! If another process holds the table, it answers nothing, and nobody waits.
+//! If another process holds the table, look-ups miss instead of waiting.
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
@@ -66,7 +67,7 @@ impl CacheIndex {
         }
     }
 
-    /// Lets other processes have the index. The next use opens it again.
+    /// Releases the index for other processes. The next use opens it again.
     pub fn close(&self) {
         let mut slot = self.table.lock().unwrap();
         if let Some(table) = slot.take().flatten() {

@@ -1,4 +1,4 @@
-//! What the compiler launchers that use one cache share besides its results: counts of their calls, and slots.
+//! What the compiler launchers that use one cache share besides its results: call counters and slot locks.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -25,7 +25,7 @@ pub fn lock_soon(file: &File) -> io::Result<()> {
 }
 
 impl Cache {
-    /// Where launchers queue for the machine.
+    /// The folder of the lock files with which launchers queue for job slots.
     pub fn slot_locks_folder(&self) -> PathBuf {
         self.folder.join("seats")
     }

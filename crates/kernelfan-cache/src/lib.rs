@@ -1,4 +1,4 @@
-//! Bytes by digest, safe across processes. Knows no job or compiler.
+//! A content-addressed store that several processes can share. It is independent of jobs and compilers.
 //!
 //! Internal to kernelfan: this API may change in any release.
 

@@ -1,4 +1,4 @@
-//! Stands in for the index's database where the feature `index` is off. It never opens.
+//! A stub for the index's database, used when the feature `index` is off. It never opens.
 
 use std::path::Path;
 

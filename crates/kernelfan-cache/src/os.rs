@@ -7,8 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use tempfile::TempPath;
 
-/// Windows refuses while a reader, a virus scanner or an indexer has one of the files open, so it is asked again for
-/// about two seconds.
+/// On Windows, a rename fails while a reader, a virus scanner or an indexer has one of the files open, so it is retried
+/// for about two seconds.
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     const ACCESS_DENIED: i32 = 5;
     const SHARING_VIOLATION: i32 = 32;

@@ -48,7 +48,7 @@ impl Cache {
         tally
     }
 
-    /// Reads every file, deletes the damaged ones, and counts the whole ones and the damaged ones.
+    /// Reads every file, deletes the damaged ones, and counts the intact ones and the damaged ones.
     pub fn verify(&self) -> (Tally, Tally) {
         let (mut whole, mut damaged) = (Tally::default(), Tally::default());
         for stored in self.stored_files() {
@@ -65,7 +65,7 @@ impl Cache {
         (whole, damaged)
     }
 
-    /// Deletes the least recently used files until at most `limit` bytes are left, and returns what went.
+    /// Deletes the least recently used files until at most `limit` bytes are left, and returns what was deleted.
     pub fn prune(&self, limit: u64) -> Tally {
         self.shrink(limit, limit).0
     }
@@ -85,7 +85,7 @@ impl Cache {
         {
             return;
         }
-        // Going a tenth below the limit spares the next builds this listing.
+        // Shrinking to a tenth below the limit saves the next builds from listing the cache again.
         if self.shrink(limit, limit - limit / 10).1 {
             self.note_fault(format!(
                 "`cache-size` ({limit} bytes) is smaller than this one build, so some of its results were not kept"
@@ -97,7 +97,8 @@ impl Cache {
     /// Files that this build used are deleted only to get down to `limit`, and the result says whether any were.
     fn shrink(&self, limit: u64, goal: u64) -> (Tally, bool) {
         self.remove_abandoned();
-        // The index can be recomputed more cheaply than results can, so it goes first once it takes half the room.
+        // The index can be recomputed more cheaply than results can, so it is deleted first once it
+        // takes half of the limit.
         if self.index().size() > limit / 2 {
             self.index().clear();
         }

@@ -14,7 +14,7 @@ use crate::os::{FileTime, Stamp};
 use crate::path::{self, RealPath};
 use crate::{Files, PathState, TraceGap, Uncacheable};
 
-/// What is below these describes the machine and the moment, and is never the same twice.
+/// Files below these folders describe the machine's current state, and are never the same twice.
 const PSEUDO_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 
 #[derive(Default)]
@@ -38,7 +38,7 @@ impl Accesses {
         self.paths.contains_key(path)
     }
 
-    /// Notes that the job is about to open the absolute `path`, or to ask what is there.
+    /// Notes that the job is about to open the absolute `path`, or to stat it.
     pub(crate) fn note(&mut self, path: &Path, is_opened: bool) {
         let is_pseudo = PSEUDO_FOLDERS.iter().any(|folder| path.starts_with(folder));
         if !is_pseudo || path.starts_with("/dev/shm") {
@@ -47,7 +47,7 @@ impl Accesses {
         }
     }
 
-    /// Adds those of the job's next command.
+    /// Adds the accesses of the job's next command.
     pub(crate) fn extend(&mut self, later: Self) {
         self.gap = self.gap.or(later.gap);
         for (path, Access { stamp, is_opened }) in later.paths {

@@ -57,7 +57,7 @@ pub fn start() {
     }
 }
 
-/// An indented line for each fact.
+/// An indented line for each input.
 pub fn facts<'a>(sets: impl IntoIterator<Item = &'a Inputs>, roots: &Roots) -> String {
     let inputs = sets.into_iter().flat_map(|set| set.iter());
     let line = |input: &crate::Input| match (roots.split(&input.path), input.state) {

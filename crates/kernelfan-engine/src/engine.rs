@@ -1,4 +1,4 @@
-//! All that the jobs of one build share.
+//! The state that all jobs of one build share.
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -69,7 +69,7 @@ impl Engine {
         }
     }
 
-    /// This engine, with servers beside the machine.
+    /// This engine, with remote servers added.
     #[must_use]
     pub fn with_remote(mut self, Remote { store, may_upload, executor, jobs, is_only }: Remote) -> Self {
         self.shared =
@@ -121,17 +121,17 @@ impl Engine {
         self.local_cache.cache()
     }
 
-    /// Whether this machine's cache has an outcome under `key` that holds now.
+    /// Whether this machine's cache has an outcome under `key` whose inputs are unchanged.
     pub fn has_result(&self, key: Digest, roots: &Roots) -> bool {
         self.local_cache.recall(key, roots, &self.files).is_some()
     }
 
-    /// Whether files were hashed or probes answered that the last snapshot did not have.
+    /// Whether there are new file digests or probe results that the last snapshot did not have.
     pub fn has_learned(&self) -> bool {
         self.files.has_learned() || self.probes.has_learned()
     }
 
-    /// The one place for the result under `key`, for as long as anyone waits for it.
+    /// The shared cell for the result under `key`. It lives for as long as any task waits for it.
     pub(crate) fn cell(&self, key: Digest) -> Arc<OnceCell<SharedOutcome>> {
         let mut in_flight = self.in_flight.lock().unwrap();
         in_flight.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {

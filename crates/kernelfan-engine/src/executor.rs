@@ -24,9 +24,9 @@ pub struct Call<'a> {
     pub inputs: &'a [Input],
 }
 
-/// What an executor saw.
+/// The raw result of running a job.
 pub struct RunOutput {
-    /// Of the last command that ran.
+    /// The exit status of the last command that ran.
     pub exit: Exit,
     /// Standard output and error, bounded in length.
     pub log: String,
@@ -34,14 +34,14 @@ pub struct RunOutput {
     pub results: Vec<Option<Vec<u8>>>,
     /// What [`SCRATCH`](crate::SCRATCH) stood for.
     pub scratch: String,
-    /// Of the largest process, in bytes.
+    /// The peak memory of the largest process, in bytes.
     pub peak_memory: u64,
 }
 
 /// Why an executor has no result. The variant says which other jobs would fail for the same reason.
 #[derive(Debug)]
 pub enum Refusal {
-    /// None: this job is meant to run on the client, and that is no fault, even if all compiles must be remote.
+    /// No other job. This one is meant to run on the client, which is not an error even if all compiles must be remote.
     Here,
     /// This job alone.
     Job(String),
@@ -59,7 +59,7 @@ impl From<String> for Refusal {
 
 /// Runs jobs on other machines. Dropping the future ends the job.
 pub trait Executor: Send + Sync {
-    /// An error is the executor's own fault, not the job's.
+    /// An error means that the executor failed, not the job.
     fn execute<'a>(&'a self, call: Call<'a>) -> BoxFuture<'a, Result<RunOutput, Refusal>>;
 
     /// Waits until the jobs that were dropped have been told to end.

@@ -1,4 +1,4 @@
-//! Facts about files that a result depends on.
+//! The inputs of a result: the state of each path that it depends on.
 
 use std::fmt;
 use std::ops::Deref;
@@ -9,16 +9,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::FilePath;
 
-/// Stands for the project's folder, in the inputs of a result that has that path in it.
+/// A pseudo-path for the project's folder, in the inputs of a result that has that path in it.
 pub(crate) const ROOT: &str = "<the project's path>";
-/// Stands for `SOURCE_DATE_EPOCH`, in the inputs of a result that may have the date in it.
+/// A pseudo-path for `SOURCE_DATE_EPOCH`, in the inputs of a result that may have the date in it.
 pub(crate) const EPOCH: &str = "<SOURCE_DATE_EPOCH>";
 
-/// Stands among a job's tools for all that a wrapper or a generator finds by itself. Such a job is traced. Its content is
-/// that of the variables which decide where the job looks, since a trace shows only where it did.
+/// A pseudo-path among a job's tools, for everything that a wrapper or a generator finds by itself. Such a
+/// job is traced. Its content is that of the variables which decide where the job looks, since a trace
+/// shows only where it did look.
 pub const TRACED: &str = "<PATH or LD_LIBRARY_PATH>";
 
-/// Stands before a toolchain's folder, in the inputs of a result that depends on where that lies.
+/// The prefix of a pseudo-path for a toolchain's folder, in the inputs of a result that depends on its location.
 pub(crate) const FOLDER: &str = "<the folder>\0";
 
 /// How a compiler tells that two paths lead to a file that it has read before.
@@ -34,7 +35,7 @@ impl Sameness {
     const PREFIXES: [(Self, &str); 2] =
         [(Self::Identity, "<one file>\0"), (Self::IdentityOrTime, "<one time>\0")];
 
-    /// Stands for a path, in the fact that says which of `paths` count as one file.
+    /// The pseudo-path of the input that records which of `paths` count as the same file.
     pub(crate) fn subject(self, mut paths: Vec<&str>) -> String {
         paths.sort_unstable();
         Self::PREFIXES[self as usize].1.to_owned() + &paths.join("\0")
@@ -59,21 +60,21 @@ pub enum PathState {
     Folder,
     /// A file with these bytes, or a folder with these names in it.
     Content(Digest),
-    /// Looking failed for another reason than that nothing is there.
+    /// The check failed for a reason other than a missing file.
     Unreadable,
 }
 
-/// One fact: what is at a path.
+/// One input: a path and its state.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Input {
-    /// Where.
+    /// The path.
     pub path: FilePath,
-    /// What.
+    /// What was found there.
     pub state: PathState,
 }
 
 impl Input {
-    /// The digest of the content, if this is a fact about a file's.
+    /// The digest of the content, if this input records a file's content.
     pub fn file_digest(&self) -> Option<Digest> {
         match self.state {
             PathState::Content(digest) if self.is_file() => Some(digest),
@@ -81,7 +82,7 @@ impl Input {
         }
     }
 
-    /// False for the facts about the project's or a toolchain's path, variables, and which paths are one file.
+    /// False for pseudo-paths: the project's or a toolchain's location, variables, and which paths are the same file.
     pub fn is_file(&self) -> bool {
         !matches!(&*self.path, ROOT | EPOCH | TRACED) && !self.path.contains('\0')
     }
@@ -91,7 +92,7 @@ impl Input {
     }
 }
 
-/// A set of facts that many results share, so that it is checked and stored once.
+/// A set of inputs that many results share, so that it is checked and stored once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Inputs {
     digest: Digest,
@@ -99,7 +100,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// The set of these facts.
+    /// The set of these inputs.
     pub fn new(mut list: Vec<Input>) -> Self {
         list.sort_by(|a, b| (&a.path, b.is_by_content()).cmp(&(&b.path, a.is_by_content())));
         list.dedup_by(|a, b| a.path == b.path);
@@ -144,7 +145,7 @@ impl Deref for Inputs {
     }
 }
 
-/// A fact that no longer holds.
+/// An input that has changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
     /// The file has other content.

@@ -1,4 +1,4 @@
-//! A job as plain data, and what comes of it.
+//! A job as plain data, and its outcome.
 
 use std::sync::Arc;
 
@@ -28,8 +28,8 @@ pub struct Job {
     pub given: Vec<(String, Blob)>,
     /// Names in the scratch folder that must exist afterwards.
     pub outputs: Vec<String>,
-    /// Set if it runs in this folder inside its scratch folder, and not in the project's. It is empty or ends in a slash.
-    /// The given files may then be programs, and a missing output is named in the ending.
+    /// Set if it runs in this folder inside its scratch folder, and not in the project's. It is empty or ends in a
+    /// slash. The given files may then be programs, and a missing output is named in the job's [`Ending`].
     pub working_folder: Option<String>,
     /// Set if the job compiles a source.
     pub headers: Option<Headers>,
@@ -47,14 +47,14 @@ pub struct Job {
     pub placement: Placement,
     /// Its programs work from any folder, and read nothing that the job does not list. So they can be sent to a worker.
     pub is_relocatable: bool,
-    /// Tells from a failed command's exit and output what kind of failure it was.
+    /// Classifies a failure from the command's exit status and output.
     pub classify: fn(Exit, &str) -> Ending,
 }
 
 /// Whether a job may go to another machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Placement {
-    /// It is about this machine, or too small to send.
+    /// It is specific to this machine, or too small to be worth sending.
     Here,
     /// All that it reads can be listed beforehand.
     Anywhere,
@@ -145,15 +145,15 @@ impl Blob {
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// By itself.
+    /// It exited with this code.
     Code(i32),
-    /// By a signal.
+    /// It was killed by this signal.
     Signal(i32),
     /// It was stopped at the time limit.
     TimedOut,
 }
 
-/// What a job came to. Only the first two are ever stored.
+/// How a job ended. Only the first two variants are ever cached.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     /// It wrote its outputs.
@@ -164,7 +164,7 @@ pub enum Ending {
     Failed,
     /// The tool crashed.
     Crashed,
-    /// The tool, or a process of its, got this signal.
+    /// The tool, or one of its child processes, got this signal.
     Killed(String),
     /// It ran past the time limit.
     TimedOut,
@@ -177,7 +177,7 @@ pub enum Ending {
 }
 
 impl Ending {
-    /// Whether other commands for the same work would end no better.
+    /// Whether it is pointless to try other commands for the same work.
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Cancelled | Self::TimedOut | Self::NotRun(_))
     }
@@ -203,10 +203,10 @@ impl JobOrigin {
     }
 }
 
-/// The result of a job, or of several that lead to one another.
+/// The result of a job, or of several that feed one another.
 #[derive(Clone)]
 pub struct Outcome {
-    /// What it came to.
+    /// How it ended.
     pub ending: Ending,
     /// What the tools printed.
     pub log: String,
@@ -220,7 +220,7 @@ pub struct Outcome {
     pub metadata: Vec<u8>,
     /// Where it came from.
     pub origin: JobOrigin,
-    /// A task that rechecks found another result stored for the same inputs.
+    /// A recheck found a different result in the cache for the same inputs.
     pub is_disputed: bool,
 }
 
@@ -250,7 +250,7 @@ impl Outcome {
         rmp_serde::from_slice(&self.metadata).unwrap_or_default()
     }
 
-    /// Whether it may be stored and used again while its inputs hold.
+    /// Whether it may be stored and used again while its inputs are unchanged.
     pub fn is_reusable(&self) -> bool {
         self.uncacheable.is_none() && matches!(self.ending, Ending::Succeeded | Ending::CompileError)
     }
@@ -267,8 +267,8 @@ impl Outcome {
                 || !self.outputs.iter().map(Blob::digest).eq(earlier.outputs.iter().map(Blob::digest)))
     }
 
-    /// This outcome without its dependence on the project's path, for one whose outputs only feed a later job. Whether
-    /// that path reaches the later job's outputs is then for that job to say.
+    /// This outcome without its dependence on the project's path, for one whose outputs only feed a later job. The
+    /// later job then determines whether that path appears in its own outputs.
     #[must_use]
     pub fn without_root(mut self) -> Self {
         self.inputs.retain(|set| !set.iter().all(|input| *input.path == *crate::input::ROOT));

@@ -1,4 +1,4 @@
-//! Runs jobs, tracks what they read and remembers their results. Knows no GPU, TOML or terminal.
+//! Runs jobs, tracks what they read and caches their results. It is independent of GPUs, TOML and the terminal.
 //!
 //! Internal to kernelfan: this API may change in any release.
 

@@ -11,7 +11,7 @@ use crate::os::{self, LOCATING_VARIABLES};
 use crate::transcript::Transcript;
 use crate::{Blob, Call, Exit, RunOutput, SCRATCH, path};
 
-/// Also gives the accesses of a job that has to be traced. An error is this machine's fault, not the job's.
+/// Also returns the file accesses of a traced job. An error means that this machine failed, not the job.
 pub(crate) async fn execute(call: Call<'_>) -> Result<(RunOutput, Option<Accesses>), String> {
     let unwritable =
         |error| format!("cannot write to the temporary folder {}: {error}", env::temp_dir().display());

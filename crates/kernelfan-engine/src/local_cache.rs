@@ -10,7 +10,7 @@ use crate::{Blob, Files, Inputs, JobOrigin, Outcome, Roots};
 
 pub(crate) struct LocalCache {
     cache: Option<Arc<Cache>>,
-    /// What is at the paths of each stored list in this build.
+    /// The current state of the paths in each stored list.
     filled: Mutex<FxHashMap<Digest, Filled>>,
     /// Where this build got the results that it stored, which is still their origin when it asks again.
     origins: Mutex<FxHashMap<Digest, JobOrigin>>,

@@ -45,7 +45,7 @@ impl Stop {
 
 /// This machine's capacity for jobs. Nothing is started or read until a job needs it.
 pub struct Machine {
-    /// Tells this kernelfan from all that have other code, and so may ask their probes in another way.
+    /// Identifies this build of kernelfan, because other builds may run their probes differently.
     pub(crate) code_digest: &'static str,
     jobs: Option<NonZero<usize>>,
     memory: Option<u64>,
@@ -131,9 +131,10 @@ impl Machine {
         if self.jobs.is_none() && has_jobserver() { self.most_jobs().max(1) } else { self.width() }
     }
 
-    /// Waits for the right to run a process.
+    /// Waits for a slot in which to run a process.
     pub(crate) async fn slot(&self, need: Need) -> Slot {
-        // Where slots are shared, what is free now already lacks the memory that their holders have reserved.
+        // Where slots are shared, free memory is not used as the budget here, because it already excludes what the
+        // other slot holders have reserved.
         let free = || if self.slot_locks.is_some() { u64::MAX } else { memory::available() };
         let slots = self.slots.get_or_init(|| Slots::new(self.job_limit(), self.memory.unwrap_or_else(free)));
         let mut slot = slots.acquire(need).await;

@@ -1,4 +1,4 @@
-//! Paths as compilers spell them, and the root that each belongs to. Only this module knows their syntax.
+//! Paths as compilers spell them, and the root that each belongs to. No other module parses paths.
 //!
 //! Jobs run in the project's folder, so a relative path is the project's and means the same in every checkout.
 //! An absolute path belongs to the toolchain in whose folder it lies, or else to the system.
@@ -70,7 +70,7 @@ pub enum Root<'a> {
 pub struct RootedPath<'a> {
     /// Where it starts.
     pub root: Root<'a>,
-    /// The way from there.
+    /// The rest of the path, relative to the root.
     pub rest: &'a str,
 }
 
@@ -97,7 +97,7 @@ impl Roots {
         self
     }
 
-    /// The root of `path`. Of nested toolchains, the innermost has it.
+    /// The root of `path`. Of nested toolchains, the innermost wins.
     pub fn split<'a>(&'a self, path: &'a FilePath) -> RootedPath<'a> {
         let below = |(name, folder): &'a (&str, Arc<str>)| {
             Some(RootedPath { root: Root::Toolchain(name), rest: path.strip_prefix(&**folder)? })
@@ -108,7 +108,7 @@ impl Roots {
     }
 }
 
-/// A path of the system's, as this module spells it.
+/// Converts an operating system path to this module's spelling.
 pub fn spell(path: impl AsRef<Path>) -> String {
     let text = path.as_ref().to_string_lossy();
     if IS_WINDOWS { spell_for_windows(&text) } else { text.into() }
@@ -137,7 +137,7 @@ pub fn folded(path: &str) -> Cow<'_, str> {
 
 /// Takes the place of `canonicalize`, whose results on Windows no compiler takes.
 pub trait RealPath {
-    /// Where it leads, without links.
+    /// The path with all links resolved.
     fn real_path(&self) -> std::io::Result<PathBuf>;
 }
 
@@ -175,22 +175,22 @@ pub fn parent(path: &str) -> &str {
     path.rfind(std::path::is_separator).map_or(".", |slash| &path[..slash + usize::from(is_top(slash))])
 }
 
-/// The last step of `path`.
+/// The last component of `path`.
 pub fn file_name(path: &str) -> &str {
     path.rsplit(std::path::is_separator).next().unwrap_or_default()
 }
 
-/// The steps of `path`, without those that are `.` or empty.
+/// The components of `path`, without those that are `.` or empty.
 pub fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.split(std::path::is_separator).filter(|step| !matches!(*step, "" | "."))
 }
 
-/// `name` as seen from `folder`, without `.` steps and doubled slashes. `..` stays, since what it means depends on
+/// `name` as seen from `folder`, without `.` components and doubled slashes. `..` stays, since what it means depends on
 /// links. With an empty `name`, the result is the prefix of all paths in `folder`.
 pub fn join(folder: &str, name: &str) -> String {
     let (folder, first) = if is_absolute(name) { ("", name) } else { (folder, folder) };
     let mut path = String::with_capacity(folder.len() + name.len() + 2);
-    // On Windows, two slashes start the name of a server, and a drive is a step like any other.
+    // On Windows, two slashes start the name of a server, and a drive is an ordinary component.
     let slashes =
         first.chars().take(if IS_WINDOWS { 2 } else { 1 }).take_while(|char| std::path::is_separator(*char));
     path.extend(slashes.map(|_| '/'));

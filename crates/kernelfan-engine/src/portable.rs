@@ -1,5 +1,5 @@
-//! Spells paths and facts without the folders of their toolchains, so that a copy of a toolchain finds the results of
-//! the original. A result that does depend on such a folder has a fact that says so.
+//! Rewrites paths and inputs without their toolchain's folder, so that a copy of a toolchain gets the original's cache
+//! hits. A result that does depend on such a folder has an input that records it.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::input::FOLDER;
 use crate::path::{self, Root, RootedPath};
 use crate::{Files, Input, Inputs, PathState, Roots};
 
-/// Stands before a toolchain's name, in place of its folder. No sane path starts with it.
+/// Precedes a toolchain's name, which replaces its folder. No realistic path starts with it.
 const MARK: char = '\u{1}';
 
 impl Roots {
@@ -41,7 +41,7 @@ impl Roots {
         }
     }
 
-    /// Undoes [`Roots::portable`] for the subject of a fact. `None` if it names another toolchain.
+    /// Undoes [`Roots::portable`] for the path of an input. `None` if it names another toolchain.
     pub(crate) fn local(&self, subject: &str) -> Option<String> {
         let local = |path: &str| {
             let Some(marked) = path.strip_prefix(MARK) else { return Some(path.to_owned()) };
@@ -52,7 +52,7 @@ impl Roots {
         Some(subject.split('\0').map(local).collect::<Option<Vec<_>>>()?.join("\0"))
     }
 
-    /// The facts, with marks in their paths.
+    /// The inputs, with marks in place of toolchain folders.
     pub(crate) fn portable_facts(&self, facts: &Inputs) -> Inputs {
         if self.0.is_empty() {
             return facts.clone();
@@ -79,7 +79,7 @@ impl Roots {
         self.portable_facts(&Inputs::new(tools.iter().map(relocated).collect())).digest()
     }
 
-    /// Facts that hold only while the toolchains lie where they do: one for each whose folder `is_relied_on`.
+    /// Inputs that change when a toolchain moves: one for each toolchain whose folder `is_relied_on`.
     pub fn pins(&self, files: &Files, is_relied_on: impl Fn(&str) -> bool) -> Option<Inputs> {
         let pin = |folder| files.content(&format!("{FOLDER}{folder}"));
         let pins: Vec<_> = self.folders().filter(|folder| is_relied_on(folder)).map(pin).collect();

@@ -1,5 +1,5 @@
-//! Questions about this machine's tools, asked once and remembered for as long as the files
-//! that gave the answer stay as they are. Probes block, and run before any compile.
+//! Probes are queries about this machine's tools. Each runs once, and its answer is cached until a file that it depends
+//! on changes. Probes block, and run before any compile.
 
 use std::any::Any;
 use std::io;
@@ -46,7 +46,7 @@ impl Probes {
     }
 }
 
-/// Looks at files and runs tools for one question, and notes what the answer depends on.
+/// Looks at files and runs tools for one query, and records what the answer depends on.
 pub struct Probe<'a> {
     engine: &'a Arc<Engine>,
     facts: Vec<Input>,
@@ -70,7 +70,7 @@ impl Probe<'_> {
         self.facts.push(self.engine.files.content(path));
     }
 
-    /// Makes the answer depend on facts that are already known.
+    /// Makes the answer depend on inputs that are already known.
     pub fn depend_on_facts(&mut self, sets: &[Inputs]) {
         self.sets.extend_from_slice(sets);
     }
@@ -112,7 +112,7 @@ impl Probe<'_> {
         self.engine
     }
 
-    /// What is at `path`, leaving aside its content.
+    /// What is at `path`, ignoring its content.
     pub fn presence(&mut self, path: &str) -> PathState {
         let fact = self.engine.files.presence(path);
         let state = fact.state;
@@ -122,7 +122,7 @@ impl Probe<'_> {
 }
 
 impl Engine {
-    /// The answer to the question that `key` names: from the snapshot, from the cache, or from `ask`.
+    /// The answer to the query that `key` names: from the snapshot, from the cache, or from `ask`.
     pub fn probe<T>(self: &Arc<Self>, key: Key, ask: impl FnOnce(&mut Probe) -> T) -> Arc<T>
     where
         T: Serialize + DeserializeOwned + Send + Sync + 'static,

@@ -68,7 +68,7 @@ impl StoredResult {
     }
 }
 
-/// A set of facts as this machine spells it, and the digest of its portable form.
+/// A set of inputs with this machine's paths, and the digest of its portable form.
 #[derive(Clone)]
 pub(crate) struct Filled {
     pub(crate) inputs: Inputs,
@@ -85,7 +85,7 @@ pub(crate) fn describe(key: Digest, inputs: &[Inputs], roots: &Roots) -> (Digest
     (key_with(key, portable.iter().map(Inputs::digest)), lists.collect())
 }
 
-/// What is at a list's paths now, in the toolchains at `roots`.
+/// The current state of a list's paths, with the toolchains at `roots`.
 pub(crate) fn fill(path_list: &[u8], files: &Files, roots: &Roots) -> Option<Filled> {
     let (mut local, mut portable) = (Vec::new(), Vec::new());
     for (path, by_content) in rmp_serde::from_slice::<PathList>(path_list).ok()? {
@@ -97,17 +97,17 @@ pub(crate) fn fill(path_list: &[u8], files: &Files, roots: &Roots) -> Option<Fil
     Some(Filled { inputs: Inputs::new(local), portable: Inputs::new(portable).digest() })
 }
 
-/// What [`fill`] gives is remembered under this, as one list means other files in other toolchains.
+/// The key under which the result of [`fill`] is cached, since one list means different files in different toolchains.
 pub(crate) fn filling_key(path_list: Digest, roots: &Roots) -> Digest {
     Key::new("filled").part(path_list).part(roots.digest()).finish()
 }
 
-/// The key of the result for these facts, and the facts.
+/// The key of the result for these inputs, and the inputs themselves.
 pub(crate) fn result_key(key: Digest, filled: Vec<Filled>) -> (Digest, Vec<Inputs>) {
     (key_with(key, filled.iter().map(|set| set.portable)), filled.into_iter().map(|set| set.inputs).collect())
 }
 
-/// A result without inputs lies under the key itself.
+/// A result without inputs is stored under the key itself.
 fn key_with(key: Digest, sets: impl ExactSizeIterator<Item = Digest>) -> Digest {
     if sets.len() == 0 { key } else { Key::new("result").part(key).list(sets).finish() }
 }

@@ -1,9 +1,9 @@
-//! Decides which waiting job starts next. Knows no process, thread or clock.
+//! Decides which waiting job starts next. It uses no process, thread or clock.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-/// What a job asks of the machine.
+/// The priority and memory that a job needs.
 #[derive(Clone, Copy, Debug)]
 pub struct Need {
     /// The highest goes first.

@@ -1,4 +1,5 @@
-//! Finds outcomes in a cache that machines share, and adds to it. Its first fault ends its use for the build.
+//! Finds outcomes in a cache that machines share, and adds to it. The first error disables it for
+//! the rest of the build.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -15,7 +16,7 @@ use crate::{Blob, BoxFuture, Engine, Inputs, JobOrigin, Outcome, Roots, Stop};
 const LOOK_UPS: (usize, Duration) = (96, Duration::from_secs(15));
 const UPLOADS: (usize, Duration) = (16, Duration::from_secs(60));
 
-/// Bytes on a server. It need not check them.
+/// A remote store of bytes. It need not verify them.
 pub trait Store: Send + Sync {
     /// The bytes at `address`.
     fn get(&self, address: Address) -> BoxFuture<'_, Result<Option<Vec<u8>>, String>>;
@@ -178,7 +179,7 @@ impl SharedCache {
         result
     }
 
-    /// Damaged bytes count as a miss and no fault, so that the next build which may upload replaces them.
+    /// Damaged bytes count as a miss, not as an error, so that the next build which may upload replaces them.
     async fn get(&self, address: Address) -> Result<Option<Vec<u8>>, String> {
         let result = self.store.get(address).await;
         log::debug!(

@@ -1,7 +1,7 @@
 //! Shares a machine's cores and memory among processes that do not know of each other, through files in one folder.
 //!
 //! A job holds a lock on a slot's file while it runs, so a process that is killed holds none. Jobs queue for the lock
-//! on one more file, the turn, and only its holder looks for a free slot.
+//! on one more file, called the turn, and only its holder looks for a free slot.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
@@ -19,7 +19,7 @@ const SUSPENSION_CHECK: Duration = Duration::from_secs(1);
 pub(crate) struct SlotLocks {
     pub(crate) folder: PathBuf,
     pub(crate) count: usize,
-    /// By default, what was free when no slot was taken.
+    /// The memory budget. By default, it is what was free when no slot was taken.
     pub(crate) memory: Option<u64>,
 }
 
@@ -32,7 +32,7 @@ pub(crate) struct SlotLock {
 #[derive(Default)]
 struct Claim {
     process: u32,
-    /// For a slot what its job reserves, and for the turn what all may.
+    /// In a slot's file, the memory that its job reserves. In the turn's file, the budget for all jobs.
     bytes: u64,
 }
 
@@ -78,7 +78,7 @@ impl SlotLocks {
         }
     }
 
-    /// The position of a free slot among `files`, to which it adds, and the claims on the others.
+    /// The index of a free slot among `files`, which this extends as needed, and the claims on the other slots.
     fn survey(&self, files: &mut Vec<File>, checks_suspension: bool) -> io::Result<(usize, Vec<Claim>)> {
         let (mut free, mut taken, mut position) = (None, Vec::new(), 0);
         loop {

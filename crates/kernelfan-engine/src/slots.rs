@@ -1,4 +1,4 @@
-//! Hands out the right to run a process, by the schedule and, under Cargo or make, by their jobserver.
+//! Hands out slots for running processes, following the schedule and, under Cargo or make, their jobserver.
 
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 
@@ -14,7 +14,7 @@ static JOBSERVER: LazyLock<Option<Client>> = LazyLock::new(|| {
     unsafe { Client::from_env_ext(true) }.client.ok()
 });
 
-/// Looks for a jobserver. Call it before opening files, which could take the numbers of a closed one.
+/// Looks for a jobserver. Call it before opening files, which could reuse the descriptors of a closed jobserver.
 pub(crate) fn has_jobserver() -> bool {
     JOBSERVER.is_some()
 }
@@ -27,7 +27,7 @@ pub(crate) struct Slots {
 
 struct Queue {
     schedule: Schedule<oneshot::Sender<Slot>>,
-    /// From the jobserver. The first job runs on the token that this process was started with.
+    /// The tokens from the jobserver. The first job runs on the token that this process was started with.
     tokens: Option<Vec<Acquired>>,
     is_token_requested: bool,
 }
@@ -80,7 +80,7 @@ impl Slots {
         if wants_token {
             self.request_token();
         }
-        // Outside the lock: a slot that nobody takes comes straight back here.
+        // This happens outside the lock, because a slot that nobody receives is released at once, which locks again.
         for (reservation, sender) in granted {
             let _ = sender.send(Slot { slots: self.clone(), reservation, slot_lock: None });
         }

@@ -1,5 +1,5 @@
-//! All that a build with nothing to do needs to know, as one sealed run of bytes.
-//! Everything in it can be worked out again, so a damaged or foreign one reads as empty.
+//! Everything that a no-op build needs, as one checksummed blob. All of it can be recomputed, so a snapshot that is
+//! damaged or in another format reads as empty.
 
 use std::sync::Arc;
 
@@ -22,10 +22,10 @@ pub struct KnownFacts {
     pub(crate) probes: FxHashMap<Digest, Answer>,
 }
 
-/// One of the caller's results, and the facts that it depends on.
+/// One of the caller's results, and the inputs that it depends on.
 #[derive(Clone)]
 pub struct Entry<T> {
-    /// The facts.
+    /// The inputs.
     pub inputs: Arc<[Inputs]>,
     /// The result.
     pub value: T,
@@ -35,9 +35,9 @@ pub struct Entry<T> {
 pub struct Snapshot<H, T> {
     /// For [`Engine::new`].
     pub knowledge: KnownFacts,
-    /// Every set of facts, once.
+    /// Every distinct set of inputs.
     pub sets: Vec<Inputs>,
-    /// The caller's own.
+    /// The caller's own data.
     pub header: H,
     /// In the order in which they were saved.
     pub entries: Vec<Entry<T>>,
@@ -80,7 +80,7 @@ impl<H: Serialize + DeserializeOwned + Default, T: Serialize + DeserializeOwned>
         })
     }
 
-    /// A build of only some results keeps the probes that it did not use, with `is_partial`.
+    /// With `is_partial`, for a build of only some results, the probes that the build did not use are kept.
     pub fn encode<'a>(
         format: &str,
         engine: &Engine,

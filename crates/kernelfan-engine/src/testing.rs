@@ -24,7 +24,7 @@ impl Folder {
         fs::write(self.path(path), text).unwrap();
     }
 
-    /// The view of a new build.
+    /// A fresh view of the files, as a new build would have.
     pub(crate) fn files(&self) -> Files {
         Files::new(self.0.path().into(), None, None, Default::default())
     }

@@ -4,7 +4,7 @@ use crate::os::{SYSTEM, System};
 
 pub(crate) const LOG_HEAD: usize = 512 << 10;
 const LOG_TAIL: usize = 32 << 10;
-/// Ends the line that stands for the middle of a long log.
+/// Ends the line that replaces the middle of a long log.
 pub const LEFT_OUT: &str = "bytes of output left out]";
 
 /// The start and the end of what a job prints, however much that is.

@@ -1,4 +1,4 @@
-//! The slots on other machines, and what those have shown that they cannot do.
+//! The slots on remote workers, and the jobs that the workers have refused.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -41,7 +41,7 @@ impl Workers {
         refused.get(&None).or(refused.get(&Some(job.tools.digest()))).cloned().map_or(Ok(slot), Err)
     }
 
-    /// Notes which further jobs the refusal rules out, and returns a message for the user if it is a fault.
+    /// Notes which further jobs the refusal rules out, and returns a message for the user if it is an error.
     pub(crate) fn note(&self, job: &Job, refusal: Refusal) -> Option<String> {
         let (scope, why) = match refusal {
             Refusal::Here => return None,

@@ -16,7 +16,7 @@ pub use memory::Allocator;
 
 const SECONDS: &str = "KERNELFAN_FUZZ_SECONDS";
 const SEED: &str = "KERNELFAN_FUZZ_SEED";
-/// In processor time, so that a busy machine fails nothing. A sound parser takes a hundredth of it.
+/// In processor time, so that a busy machine causes no failure. A sound parser takes a hundredth of it.
 const MOST_TIME: Duration = Duration::from_secs(10);
 /// A short run ends after this many inputs, or this many bytes of them.
 const SHORT_RUN: (u64, usize) = (3000, 8 << 20);
@@ -41,7 +41,7 @@ pub fn repeat(mut round: impl FnMut(&mut Rng) -> bool) -> u64 {
 /// Runs `parse` on mutations of `samples`, with the position of the sample that each came from. `parse` says whether it
 /// accepted the input. It must accept each sample, or the mutations would only ever meet its first check.
 ///
-/// `words` are what the format is made of. The test binary must use [`Allocator`].
+/// `words` are the format's keywords. The test binary must use [`Allocator`].
 pub fn mutations(
     samples: Vec<Vec<u8>>,
     words: &'static [&'static str],
@@ -62,7 +62,8 @@ pub fn mutations(
             (runs, bytes) = (runs + 1, bytes + input.len());
             *published.lock().unwrap() = (runs, input.clone());
             let run = || memory::limited(is_exhausted, || parse(position, &input));
-            // An input that is still accepted is mutated further, so that damage adds up behind the checks.
+            // An input that is still accepted is mutated further, so that mutations accumulate and reach the code
+            // behind the first checks.
             if catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| fail("a panic", &input)) {
                 accepted += 1;
                 let is_spent = random.u8(..64) == 0;

@@ -1,4 +1,4 @@
-//! Damages an input in the ways that find faults in binary and text formats.
+//! Damages an input in the ways that find bugs in binary and text formats.
 
 use fastrand::Rng;
 

@@ -1,4 +1,4 @@
-//! How to reach a server and prove who we are, and how to keep that proof out of messages.
+//! How to connect and authenticate to a server, and how to keep credentials out of messages.
 
 use std::error::Error;
 use std::io::Read;
@@ -9,7 +9,7 @@ use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::Url;
 
 const LONGEST_MESSAGE: usize = 600;
-/// A system's whole bundle of authorities has a fiftieth of this many bytes.
+/// A system's whole CA bundle is about a fiftieth of this size.
 const LARGEST_PEM: u64 = 16 << 20;
 
 /// The settings of a remote, besides its URL.

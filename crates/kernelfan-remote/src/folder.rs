@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use crate::retry::{Activity, CHUNK};
 use crate::{MAX_DOWNLOAD, TOO_LARGE, blocking, stored_path};
 
-/// A call on a mount that hangs cannot be cancelled, so at most this many threads are risked.
+/// A call on a mount that hangs cannot be cancelled, so at most this many threads can get stuck.
 const THREADS: usize = 32;
 
 pub(crate) struct FolderStore {

@@ -1,4 +1,5 @@
-//! Implements the engine's `Store` and `Executor` over the network. Knows no GPU, manifest or terminal.
+//! Implements the engine's `Store` and `Executor` over the network. It is independent of GPUs,
+//! manifests and the terminal.
 //!
 //! Nothing here connects before it is used, and every error comes after a bounded wait.
 //!

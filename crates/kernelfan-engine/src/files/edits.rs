@@ -4,8 +4,8 @@
 //!
 //! A result is stored under the digests of the files that its job read, but the compiler and kernelfan read those files
 //! at different times. If the user saves a header in between, the code of one version is stored under the digest of
-//! another, and is served for ever. Hashing before and after the job is no cure: the headers are not known before, and
-//! an edit may be undone before the second look.
+//! another, and is served from the cache from then on. Hashing before and after the job does not help: the headers are
+//! not known before, and an edit may be undone before the second hash.
 //!
 //! # The protocol
 //!
@@ -20,16 +20,16 @@
 //! # Ticks
 //!
 //! The file clock moves in ticks: a few milliseconds on Linux, and up to two seconds on FAT. Two edits within one tick
-//! leave the same stamp, so a stamp vouches for a content only from the next tick on: its `reliable_from`.
+//! leave the same stamp, so a stamp identifies the content only from the next tick on: its `reliable_from`.
 //!
 //! - The first job of a build waits until the tick in which the build began has passed. Otherwise the very save that
-//!   set off the build would look like an edit during the job.
+//!   triggered the build would look like an edit during the job.
 //! - A job that runs again waits for the `reliable_from` of the file that changed.
-//! - A digest that was taken before its stamp was reliable serves this build, and is not kept for the next.
+//! - A digest that was taken before its stamp was reliable is used in this build, but is not kept for the next.
 //!
 //! # Other clocks
 //!
-//! A file server may stamp files with times that lie far ahead of this machine's, and waiting for those would never
+//! A file server may stamp files with times that are far ahead of this machine's, and waiting for those would never
 //! end. Such a file counts as unchanged if this build saw the same stamp before the job started.
 
 use std::path::{Path, PathBuf};

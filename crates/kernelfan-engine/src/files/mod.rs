@@ -24,7 +24,7 @@ const PARALLEL_FROM: usize = 1024;
 
 pub(crate) type Hashed = FxHashMap<FilePath, (Stamp, Digest)>;
 
-/// Answers what is at a path. Relative paths start at the project's folder.
+/// Looks up the state of paths, and caches it. Relative paths start at the project's folder.
 pub struct Files {
     root: PathBuf,
     epoch: Option<String>,
@@ -33,10 +33,10 @@ pub struct Files {
     cache: Option<Arc<Cache>>,
     earlier: Hashed,
     seen: RwLock<FxHashMap<FilePath, Arc<Observation>>>,
-    /// What was first observed at the paths that have been looked at again.
+    /// The first observations of the paths that were later checked again.
     replaced: Mutex<Vec<Arc<Observation>>>,
     checked: Mutex<FxHashMap<Digest, Option<Change>>>,
-    /// What [`Files::digest_without`] has answered.
+    /// The cached results of [`Files::digest_without`].
     relocated: Mutex<FxHashMap<Digest, Option<Digest>>>,
     learned: AtomicBool,
     shortage: OnceLock<String>,
@@ -55,7 +55,7 @@ pub(crate) struct Observation {
 #[derive(Clone, Copy)]
 struct Content {
     digest: Digest,
-    /// False if the file was hashed so soon after an edit that a second one could hide behind its stamp.
+    /// False if the file was hashed so soon after an edit that a second edit could leave the same stamp.
     is_reliable: bool,
 }
 
@@ -93,7 +93,7 @@ impl Files {
         self.epoch.as_deref()
     }
 
-    /// The fact of what is in `path`.
+    /// An input that records the content of `path`.
     pub fn content(&self, path: &str) -> Input {
         let value = match path {
             ROOT => self.root.as_os_str().as_encoded_bytes(),
@@ -108,7 +108,7 @@ impl Files {
         Input { path: path.into(), state: PathState::Content(Digest::of(value)) }
     }
 
-    /// The fact of whether there is anything at `path`.
+    /// An input that records whether anything exists at `path`.
     pub fn presence(&self, path: &str) -> Input {
         let seen = self.look(path);
         Input { path: seen.path.clone(), state: seen.presence }
@@ -128,7 +128,7 @@ impl Files {
         self.look(path).stamp.map_or(0, Stamp::size)
     }
 
-    /// The first of these facts that no longer holds. This one walk decides a rebuild and explains it.
+    /// The first of these inputs that has changed. This one pass both decides a rebuild and explains it.
     pub fn first_change(&self, sets: &[Inputs]) -> Option<Change> {
         sets.iter().find_map(|set| {
             if let Some(known) = self.checked.lock().unwrap().get(&set.digest()) {
@@ -140,7 +140,7 @@ impl Files {
         })
     }
 
-    /// Looks at all of these paths in parallel, so that later questions find their answers ready.
+    /// Checks all of these paths in parallel, so that later look-ups find them cached.
     pub fn prefetch(&self, sets: &[Inputs]) {
         if sets.iter().map(|set| set.len()).sum::<usize>() >= PARALLEL_FROM {
             sets.par_iter().flat_map(|set| &set[..]).for_each(|input| drop(self.now(input)));
@@ -154,7 +154,7 @@ impl Files {
         self.seen.read().unwrap().values().map(|seen| (seen.path.clone(), is_listed(seen))).collect()
     }
 
-    /// Whether any path is now other than it was at any time that this build looked.
+    /// Whether any path now differs from any observation that this build made of it.
     pub fn has_changed(&self) -> bool {
         let mut observations: Vec<_> = self.seen.read().unwrap().values().cloned().collect();
         observations.extend(self.replaced.lock().unwrap().iter().cloned());
@@ -168,8 +168,8 @@ impl Files {
         })
     }
 
-    /// The first time that this machine was too short of resources to look at a file. Whatever was concluded from
-    /// the file's seeming absence is then wrong.
+    /// The first error where this machine lacked the resources to check a file. The file then seemed absent, so
+    /// anything concluded from that is wrong.
     pub fn shortage(&self) -> Option<&str> {
         self.shortage.get().map(String::as_str)
     }
@@ -240,7 +240,8 @@ impl Files {
         let key = Key::new("without prefix").part(digest).part(prefix).finish();
         // The lock is held while the file is read, since all that wait want the same files.
         *self.relocated.lock().unwrap().entry(key).or_insert_with(|| {
-            // A record, since only one process at a time has the index, and many launchers ask at once.
+            // This is stored as a record and not in the index, which only one process at a time can open, because many
+            // launchers ask at once.
             let (cache, address) = (self.cache.as_ref(), Address::Record(key));
             let stored = cache
                 .and_then(|cache| <[u8; 32]>::try_from(verify_checksum(key, &cache.get(address)?)?).ok());
@@ -253,7 +254,7 @@ impl Files {
         })
     }
 
-    /// Whether any file had to be hashed, which a new snapshot would spare the next build.
+    /// Whether any file had to be hashed, so that a new snapshot would save the next build that work.
     pub(crate) fn has_learned(&self) -> bool {
         self.learned.load(Ordering::Relaxed)
     }

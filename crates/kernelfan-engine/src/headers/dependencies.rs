@@ -1,4 +1,4 @@
-//! The paths that one job's result depends on, and their conversion into facts.
+//! The paths that one job's result depends on, and their conversion into inputs.
 
 use std::sync::Arc;
 
@@ -12,14 +12,14 @@ use crate::path::{FilePath, Roots};
 
 #[derive(Default)]
 pub(crate) struct Dependencies {
-    /// With true where the content matters.
+    /// The flag is true where the content matters.
     pub(crate) paths: FxHashMap<FilePath, (Arc<Observation>, bool)>,
     pub(crate) reads_epoch: bool,
     /// An `#include` has an absolute path, which would not follow a toolchain that moves.
     pub(super) has_absolute_name: bool,
     /// The paths that the compiler skips if it has read the same file before, and how it tells that.
     pub(super) read_once: (Vec<FilePath>, Sameness),
-    /// Why these paths may not be all.
+    /// Why this list of paths may be incomplete.
     pub(crate) uncacheable: Option<Uncacheable>,
 }
 
@@ -50,7 +50,7 @@ impl Dependencies {
     }
 
     /// Under `#pragma once`, replacing a link by a copy changes the result and no content. So where paths have equal
-    /// content, a fact says which of them are one file.
+    /// content, an input records which of them are the same file.
     fn sameness(&self, files: &Files) -> impl Iterator<Item = Input> {
         let (paths, sameness) = &self.read_once;
         let mut by_content = FxHashMap::<Option<Digest>, Vec<&str>>::default();

@@ -1,5 +1,5 @@
-//! Finds in one C-family file all that could make a compiler look for another file or at the clock.
-//! It evaluates no `#if`, so it finds too much, never too little.
+//! Finds in one C-family file everything that could make a compiler look for another file or read the clock. It
+//! evaluates no `#if`, so it may find too much, but never too little.
 
 use memchr::memmem;
 
@@ -28,7 +28,8 @@ impl Operand {
         let text = text.trim_start();
         for (open, close) in [('"', '"'), ('<', '>')] {
             if let Some((name, rest)) = text.strip_prefix(open).and_then(|rest| rest.split_once(close)) {
-                // A name that is not UTF-8 has lost its bytes by now. GCC takes a word right after a name for its suffix.
+                // A name that is not UTF-8 has already been converted lossily. GCC treats a word right
+                // after a name as its suffix.
                 if name.contains(char::REPLACEMENT_CHARACTER) || rest.starts_with(is_identifier) {
                     return Self::Computed;
                 }
@@ -49,7 +50,7 @@ impl Operand {
 
 #[derive(Debug, Default)]
 pub(crate) struct Directives {
-    /// With true for `#include_next`, whose search may start anywhere on the path.
+    /// The flag is true for `#include_next`, whose search may start anywhere on the path.
     pub(crate) includes: Vec<(Operand, bool)>,
     /// Each `#if`, `#elif` and `#define`, a line each, without the `#`. Other code with a `__has_include` in it
     /// follows the word `code`.
@@ -85,7 +86,7 @@ impl Directives {
         for end in memchr::memchr2_iter(b'\n', b'\r', &code) {
             let line = &code[std::mem::replace(&mut start, end + 1)..end];
             let Some(directive) = lexer::after_hash(line) else {
-                // GCC 12 also answers a `__has_include` that stands in no directive.
+                // GCC 12 also evaluates a `__has_include` outside a directive.
                 if has_tests && memmem::find(line, b"__has_include").is_some() {
                     found.macro_lines.extend([
                         "code ",
@@ -147,7 +148,7 @@ pub(crate) struct Mention<'a> {
     pub(crate) after: &'a str,
 }
 
-/// A `define` line, taken apart.
+/// A parsed `define` line.
 pub(crate) struct Definition<'a> {
     pub(crate) name: &'a str,
     pub(crate) parameters: Option<&'a str>,

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 
 use memchr::{memchr, memchr2, memchr3, memmem};
 
-/// How many times its own length may be read before a source counts as too ambiguous, which keeps the time linear.
+/// A source counts as too ambiguous once this many times its length has been read, which keeps the time linear.
 const MOST_PASSES: usize = 64;
 const LONGEST_RAW_DELIMITER: usize = 16;
 
@@ -85,7 +85,7 @@ impl Spliced {
     }
 }
 
-/// Something that compilers answer in different ways.
+/// An ambiguity that compilers resolve in different ways.
 #[derive(Clone, Copy, PartialEq)]
 enum Question {
     /// The language has digit separators, so the quote in `1'000` opens no literal.
@@ -140,7 +140,8 @@ impl<'a> Reader<'a> {
             loop {
                 starts.insert(self.read_line(start)? + 1);
                 self.code.push(b'\n');
-                // The next reading says yes to the last question that this one denied, and asks the later ones anew.
+                // Backtracks: the next reading answers yes to the last question that this one answered no, and
+                // asks the later ones again.
                 while self.answers.pop_if(|(_, answer)| *answer).is_some() {}
                 let Some((_, answer)) = self.answers.last_mut() else { break };
                 *answer = true;

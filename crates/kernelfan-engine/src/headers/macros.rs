@@ -1,5 +1,5 @@
 //! Works out the names that macros give to `#include` and `__has_include`. Every definition of a macro counts, wherever
-//! it stands. Each pair of a macro and a site is handled once, so long chains of aliases take linear time.
+//! it is. Each pair of a macro and a site is handled once, so long chains of aliases take linear time.
 
 use std::sync::Arc;
 
@@ -15,13 +15,13 @@ const MOST_TESTED_BYTES: usize = 16 << 20;
 /// Where and how a name is looked for.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Site {
-    /// Of the file that has the directive.
+    /// The folder of the file that has the directive.
     pub(super) folder: Arc<str>,
     /// The search may start anywhere on the path.
     pub(super) is_exhaustive: bool,
-    /// It is a `__has_include`. No depfile tells of one that finds nothing.
+    /// It is a `__has_include`. No depfile lists one that finds nothing.
     pub(super) is_test: bool,
-    /// It stands in a macro's body, so the search starts beside whichever file expands that.
+    /// It is in a macro's body, so the search starts beside whichever file expands that.
     is_in_macro: bool,
 }
 

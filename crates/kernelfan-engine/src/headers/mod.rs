@@ -1,5 +1,5 @@
-//! Works out which files a compile of a C-family source depends on: those it read, and every place
-//! where it looked for one in vain. It knows the rules of `#include`, and no command line.
+//! Works out which files a compile of a C-family source depends on: those it read, and every path where a file was
+//! looked for and not found. It implements the rules of `#include`, and parses no command line.
 
 mod dependencies;
 pub(crate) mod depfile;
@@ -29,14 +29,14 @@ pub struct SearchPath {
     pub angled: Vec<String>,
     /// The order is not known for sure, so every folder counts.
     pub is_unordered: bool,
-    /// The preprocessor is GCC's. It looks for precompiled headers, and under `#pragma once` takes files with equal
-    /// content and mtime for one.
+    /// The preprocessor is GCC's. It looks for precompiled headers, and under `#pragma once` treats files with equal
+    /// content and mtime as the same file.
     pub is_gcc: bool,
     /// The `-D` and `-include` options, written as directives.
     pub preamble: String,
 }
 
-/// How to learn the headers of one job.
+/// How to find out which headers one job reads.
 #[derive(Clone, Debug)]
 pub struct Headers {
     /// The file that is compiled, unless there is only the preamble.

@@ -1,6 +1,7 @@
 //! Notices a built-in such as `__has_include` that no file spells out, because `##` joins it from pieces.
 
-/// The built-ins that read a file or the clock without a depfile's knowledge. `__has_include_next` starts with the first.
+/// The built-ins that read a file or the clock without leaving a trace in the depfile. `__has_include_next`
+/// starts with the first.
 const WORDS: [&str; 5] = ["__has_include", "__has_embed", "__DATE__", "__TIME__", "__TIMESTAMP__"];
 /// Large libraries pass every single letter to some macro, so with more pieces than this, no source would be cached.
 const MOST_PIECES: usize = 4;

@@ -13,7 +13,7 @@ use crate::{FilePath, PathState};
 #[derive(Default)]
 pub(crate) struct Scans(Mutex<FxHashMap<FilePath, Scan>>);
 
-/// With the digest of the bytes that were scanned.
+/// The directives, with the digest of the bytes that were scanned.
 type Scan = (Digest, Arc<Directives>);
 
 impl Scans {

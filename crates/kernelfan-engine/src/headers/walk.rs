@@ -210,7 +210,7 @@ impl<'a> Walk<'a> {
         if let Some((seen, _)) = self.found.paths.get(path) {
             return seen.presence;
         }
-        // Outside the project one missing folder stands for all below it, which saves most of the facts.
+        // Outside the project, one missing folder covers all paths below it, which avoids most of the inputs.
         let mut missing = None;
         let mut step = parent(path);
         while is_absolute(step) && self.folder(step).presence == PathState::Absent {

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::system::files::write_to_stream;
 use super::{create_new, is_open_stream, uninterrupted};
 
-/// Writes `path` whole or not at all, and makes its folder. A link, a device or a pipe is written to as it is.
+/// Writes `path` atomically, and creates its folder. A link, a device or a pipe is written to directly.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if is_open_stream(path) {
         return write_to_stream(path, bytes);

@@ -10,13 +10,13 @@ pub const WORKING_FOLDER_ALIAS: &str = "/proc/self/cwd";
 
 /// A signal, or on Windows an exception, that ends a process.
 pub struct Signal {
-    /// As an exit status gives it.
+    /// Its number in an exit status.
     pub number: i32,
     /// Such as `SIGKILL`.
     pub name: &'static str,
     /// The words in which a compiler's driver reports it for one of its children.
     pub description: &'static str,
-    /// Whether a process brings it on itself, by a bug.
+    /// Whether it indicates a bug in the process itself.
     pub is_fault: bool,
 }
 
@@ -73,7 +73,7 @@ pub fn listed_libraries(output: &str) -> impl Iterator<Item = (&str, Option<&str
     lines.map(|(name, rest)| (name, rest.rsplit_once(" (").map(|(path, _)| path)))
 }
 
-/// The line that these words have a shell run, if they do.
+/// The command line that these words pass to a shell, if they call one.
 pub fn shell_line(words: &[String]) -> Option<&str> {
     let [shell, options, line] = words else { return None };
     let is_posix = program_name(shell).ends_with("sh") && options.starts_with('-') && options.ends_with('c');

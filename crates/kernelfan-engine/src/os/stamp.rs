@@ -37,7 +37,7 @@ impl Stamp {
         Self::with_metadata(path).ok().map(|(stamp, _)| stamp)
     }
 
-    /// The same with what else the system says of the file.
+    /// The same, together with the file's metadata.
     pub fn with_metadata(path: &Path) -> io::Result<(Self, Metadata)> {
         system::at(path, true)
     }
@@ -80,7 +80,7 @@ impl Stamp {
         self.reliable_from() <= start
     }
 
-    /// A folder's ctime moves alone when it is renamed, and with its mtime when its entries change.
+    /// Renaming a folder changes only its ctime. Changing its entries changes its mtime too.
     pub(crate) fn was_moved_since(self, start: FileTime) -> bool {
         self.changed >= start.0 && self.modified < start.0
     }
@@ -101,7 +101,7 @@ impl FileTime {
         Self(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i64)
     }
 
-    /// Whether this lies too far ahead to be waited for, as a file server's clock may.
+    /// Whether this is too far ahead to be waited for, as a file server's clock may.
     pub(crate) fn is_far_ahead(self) -> bool {
         self.0 > Self::after_all_edits().0 + COARSEST_GRAIN
     }

@@ -23,7 +23,7 @@ struct Started {
 }
 
 impl Task {
-    /// Takes whichever slot is free first. What a worker cannot run, this machine does.
+    /// Takes whichever slot is free first, local or remote. A job that a worker cannot run falls back to this machine.
     pub(super) async fn attempt(&self, job: &Job, need: Need, not_before: FileTime) -> Attempt {
         let local_slot = || self.engine.machine.slot(need);
         let Some(workers) = self.engine.workers.as_ref().filter(|workers| {
@@ -53,7 +53,8 @@ impl Task {
 
     async fn run_here(&self, job: &Job, slot: Slot, not_before: FileTime) -> Attempt {
         if job.headers.as_ref().is_some_and(|headers| headers.depfiles.is_empty()) {
-            // Only a look beforehand shows that a header which is missing afterwards was missing during the run too.
+            // Only a scan before the run can show that a header which is missing afterwards was
+            // missing during the run too.
             self.scan(job).await;
         }
         let started = self.begin(job, "here", not_before).await;

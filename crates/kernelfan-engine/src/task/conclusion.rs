@@ -1,4 +1,4 @@
-//! Works out what a job that has run came to, and which files it read.
+//! Determines how a finished job ended, and which files it read.
 
 use crate::accesses::Accesses;
 use crate::headers::{Dependencies, Listed, Walk, depfile};

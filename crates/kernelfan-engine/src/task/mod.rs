@@ -18,15 +18,15 @@ use crate::{
     Ending, Engine, Files, Headers, Inputs, Job, Need, Outcome, Role, Roots, Uncacheable, debug_log, record,
 };
 
-/// How often a job is run again because a file changed under it.
+/// How often a job is run again because a file changed while it ran.
 const MOST_RERUNS: usize = 2;
 
-/// What a task's processes took.
+/// The time and memory that a task's processes used.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
     /// Each job that ran.
     pub jobs: Vec<JobSpan>,
-    /// Of the largest process, in bytes.
+    /// The peak memory of the largest process, in bytes.
     pub peak_memory: u64,
 }
 
@@ -104,12 +104,12 @@ impl Task {
         offload(move || work(&engine.files)).await
     }
 
-    /// What the task has taken so far.
+    /// The time and memory that the task has used so far.
     pub fn usage(&self) -> Usage {
         self.usage.lock().unwrap().clone()
     }
 
-    /// Whether a source or header that the task has begun on was edited since. It may miss an edit.
+    /// Whether a source or header that the task has started to use was edited since. It may miss an edit.
     pub fn is_outdated(&self) -> bool {
         let Engine { files, machine, .. } = &*self.engine;
         let compiled = self.compiled.lock().unwrap().clone();
@@ -118,14 +118,14 @@ impl Task {
         })
     }
 
-    /// The stored outcome under `key`, or else what `produce` gives, which is then stored.
-    /// Tasks that ask for one key at the same time share one production.
+    /// The stored outcome under `key`, or else what `produce` gives, which is then stored. Tasks that ask for one key
+    /// at the same time share one call of `produce`.
     pub async fn remembered(&self, key: Digest, produce: impl Future<Output = Outcome>) -> Outcome {
         self.remembered_if(key, &Roots::default(), produce, |_| true).await
     }
 
-    /// The same, but an outcome is stored and shared only if it `may_serve` all who ask for `key`. The key may say
-    /// nothing of where the toolchains at `roots` lie, and then serves their copies too.
+    /// The same, but an outcome is stored and shared only if it `may_serve` all who ask for `key`. The key may leave
+    /// out the location of the toolchains at `roots`, and then also matches their copies.
     pub async fn remembered_if(
         &self,
         key: Digest,
@@ -196,7 +196,8 @@ impl Task {
         key
     }
 
-    /// Runs `job`. If a signal kills it, it runs once more, alone; if its files change under it, again.
+    /// Runs `job`. If a signal kills it, it runs once more, alone; if its files change during the
+    /// run, it also runs again.
     pub async fn run(&self, job: &Job) -> Outcome {
         let (mut need, mut not_before, mut reruns) = (self.need, self.engine.started, 0);
         loop {
@@ -240,7 +241,7 @@ impl Task {
         found
     }
 
-    /// The result that takes its place may have other inputs, or be unfit to store.
+    /// Removes a stored result, because its replacement may have other inputs or be uncacheable.
     async fn forget(&self, key: Digest, roots: &Roots, stored: &Outcome) {
         let (engine, result) = (self.engine.clone(), record::describe(key, &stored.inputs, roots).0);
         offload(move || engine.local_cache.forget(result)).await;

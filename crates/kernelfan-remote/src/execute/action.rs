@@ -1,4 +1,4 @@
-//! Turns a job into an action of the Remote Execution API. It reads files, and knows no network.
+//! Turns a job into an action of the Remote Execution API. It reads files, and makes no network request.
 //!
 //! Some workers make an action's input root their `/`, where a project's `lib/` would hide the system's.
 //! So the root holds only folders of our own. `kernelfan-action` has the scripts. `kernelfan-work` has the project,
@@ -50,7 +50,7 @@ pub(super) struct PreparedAction {
     pub(super) outputs: Vec<String>,
     /// Identifies the toolchain that the worker must have.
     pub(super) toolchain: Digest,
-    /// The way from the project's folder to the toolchain, if that is sent.
+    /// The path from the project's folder to the toolchain, if that is sent.
     pub(super) mirror: Option<String>,
 }
 

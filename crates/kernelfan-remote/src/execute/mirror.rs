@@ -1,8 +1,8 @@
 //! The part of this machine's file system that a job reads outside the project, as a folder of the input root. With it,
 //! a worker needs no toolchain.
 //!
-//! Clang's compiler proper is shown that folder as `/`, so every path that it sees and writes is the one that it has
-//! here. Other programs get the paths in their arguments moved there.
+//! Clang's `-cc1` process is shown that folder as `/`, so every path that it sees and writes is the one that it has
+//! here. Other programs get the paths in their arguments rewritten to point there.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
@@ -39,7 +39,7 @@ pub(super) struct Mirrors(Mutex<Known>);
 struct Known {
     mirrors: HashMap<Digest, Option<Arc<Mirror>>>,
     programs: HashMap<Digest, Option<Arc<Program>>>,
-    /// The libraries that are in no key, as they have no part in an output.
+    /// The libraries that are in no key, as they do not affect an output.
     libraries: HashMap<PathBuf, Digest>,
 }
 
@@ -94,7 +94,7 @@ impl Mirror {
         overlay.into_iter().chain(command[2..].iter().cloned()).collect()
     }
 
-    /// The variable that leads its programs to their libraries.
+    /// The variable with which its programs find their libraries.
     pub(super) fn library_variable(place: &str) -> (String, String) {
         ("LD_LIBRARY_PATH".into(), format!("{place}/{LIBRARIES}"))
     }
@@ -184,7 +184,7 @@ impl Builder<'_> {
         self.tree.insert(link, link_to(&real)).map(drop)
     }
 
-    /// Adds the links and folders on the way to `path`, and returns where it leads.
+    /// Adds the links and folders that `path` passes through, and returns the resolved path.
     fn add_way(&mut self, path: &Path) -> Option<PathBuf> {
         let mut real = PathBuf::new();
         for step in path.components() {

@@ -1,4 +1,4 @@
-//! Runs a job on a worker, and believes the result only if that worker's toolchain equals ours, or was sent by us.
+//! Runs a job on a worker, and trusts the result only if that worker's toolchain equals ours, or was sent by us.
 
 mod action;
 mod hashes;
@@ -129,13 +129,13 @@ impl RemoteExecutor {
             (_, Ok(code)) => Exit::Code(code),
             (_, Err(_)) => return unreadable(),
         };
-        // The fault may lie in the move of the toolchain, and must not be stored as the source's.
+        // The failure may be caused by relocating the toolchain, so it must not be cached as an error in the source.
         if action.mirror.is_some() && !matches!(exit, Exit::Code(0) | Exit::TimedOut) {
             log::debug!("remote: `{}` failed with a sent toolchain: {log}", job.role);
             return Err(Refusal::Here);
         }
         self.context.stamps.learn(action.toolchain, stamp);
-        // A moved program names its files by the path that it was given, or by their real one.
+        // A relocated program names its files by the path that it was given, or by their real one.
         let top = project.rsplit_once(WORK).map_or("", |(top, _)| top);
         let mirrors = action
             .mirror

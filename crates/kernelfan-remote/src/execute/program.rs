@@ -1,4 +1,4 @@
-//! Makes a program of this machine fit to run on a worker that has none of its libraries.
+//! Prepares a local program to run on a worker that has none of its libraries.
 
 use std::path::Path;
 use std::process::Command;

@@ -120,7 +120,7 @@ fn names_in(folder: &Path, expected: Digest) -> Result<Vec<String>, String> {
 /// the large files' inodes and times. For each toolchain, this holds the stamps of the workers that have hashed
 /// it and found it equal to ours, and a worker that meets its own stamp in an action does not hash again.
 ///
-/// The client keeps them, since a sandbox keeps nothing and a worker's `/tmp` is anybody's to write.
+/// The client stores them, since a sandbox keeps no state and anyone can write to a worker's `/tmp`.
 #[derive(Default)]
 pub(super) struct WorkerStamps(Mutex<HashMap<Digest, Vec<String>>>);
 

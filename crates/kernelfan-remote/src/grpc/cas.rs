@@ -17,7 +17,7 @@ use crate::{MAX_DOWNLOAD, TOO_LARGE};
 
 /// What a blob's digest and framing add to a batch, with room to spare.
 const OVERHEAD: i64 = 128;
-/// Keeps a question about missing blobs well below the limit on a message.
+/// Keeps a query for missing blobs well below the limit on a message.
 const MAX_DIGESTS: usize = 8192;
 /// A blob that was made in memory and is smaller than this is sent without asking whether the server has it.
 const SENT_UNASKED: i64 = 16 << 10;

@@ -35,7 +35,7 @@ use crate::retry::{Activity, AttemptError, SILENCE_LIMIT, TrackedBody};
 const LARGEST_BATCH: i64 = 1 << 20;
 /// Servers and proxies allow 100 streams or more on a connection, and a running action holds one.
 const ACTIONS_PER_CONNECTION: usize = 80;
-/// The limit on an answer. It is generous, since the server decides which outputs it puts into the answer itself.
+/// The size limit on a response. It is generous, since the server decides which outputs it inlines.
 const LARGEST_ANSWER: usize = 64 << 20;
 
 pub(crate) struct Server {

@@ -1,4 +1,4 @@
-//! Has one action executed, and follows it through dropped streams. Knows nothing of what it runs.
+//! Executes one action, and reconnects if its stream is dropped. It does not depend on what the action runs.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ const HEALTHY_STREAM: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(super) struct Liveness {
     activity: Activity,
-    /// The action that holds this lock does the asking for all that wait.
+    /// The action that holds this lock polls the server on behalf of all waiting actions.
     turn: Mutex<()>,
     /// Each cancellation in progress holds this for reading, so taking it for writing waits for them all.
     cancelling: Arc<RwLock<()>>,
@@ -136,7 +136,7 @@ impl Server {
 
     async fn poll_server(&self) -> Infallible {
         let _turn = self.liveness.turn.lock().await;
-        // If actions end so quickly that no pause runs out, their results are activity enough.
+        // If actions finish before any pause expires, their results already show that the server is alive.
         loop {
             sleep(POLL_PAUSE).await;
             let _ = self.fetch_capabilities(&self.liveness.activity).await;

@@ -116,7 +116,8 @@ impl Credentials {
         }
     }
 
-    /// In the SDKs the relative URI beats the full one and the token's file beats the token. reqsign has both reversed.
+    /// In the SDKs, the relative URI overrides the full one, and the token file overrides the token.
+    /// reqsign has both reversed.
     fn container(&self) -> Option<ECSCredentialProvider> {
         let variable = |name| self.context.env_var(name);
         let provider = match variable("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") {

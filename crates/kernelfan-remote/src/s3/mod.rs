@@ -142,7 +142,8 @@ fn check(builder: &AmazonS3Builder) -> Result<(), String> {
     Ok(())
 }
 
-/// Words an error from its status and code alone. Its own text quotes the server's answer, which can quote the signed request and its token.
+/// Describes an error from its status and code alone. Its own text quotes the server's answer, which can quote the
+/// signed request and its token.
 fn describe(error: Error) -> String {
     if causes(&error).any(|cause| cause.is::<HttpError>() || cause.is::<NoCredentials>()) {
         return root_cause(&error);
@@ -181,7 +182,8 @@ impl HttpService for Transport {
             request = request.body(Body::wrap(TrackedBody::request(body, &self.activity)));
         }
         let response = http::Response::from(request.send().await.map_err(transport_error)?);
-        // An answer that only asks for a retry is no activity, or an overloaded server would never be given up.
+        // A response that only asks for a retry does not count as activity, or an overloaded
+        // server would never time out.
         let activity =
             if web::is_transient(response.status()) { &Activity::default() } else { &self.activity };
         Ok(response.map(|body| {

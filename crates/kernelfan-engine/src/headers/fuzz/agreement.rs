@@ -1,4 +1,5 @@
-//! Every path that clang or GCC looks at for a source is among the facts of its walk, or the walk is uncacheable.
+//! Checks that every path that clang or GCC looks at for a source is among the inputs that the header walk found,
+//! unless the walk is uncacheable.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -26,7 +27,8 @@ const DIALECTS: [&str; 11] = [
 
 /// The paths in the folder that a compiler looks at for each of `sources`, as strace sees them.
 fn looked_at(folder: &Folder, dialect: &str, sources: &[String]) -> Vec<BTreeSet<String>> {
-    // With -MG a missing header ends nothing. Clang's driver would start a process for each source, and its front end does not.
+    // With -MG a missing header is not an error. Clang's driver would start a process for each source, and
+    // its front end does not.
     let (compiler, language) = dialect.split_once(' ').unwrap();
     let options = match compiler {
         "gcc" => format!("{language} -nostdinc -M"),

@@ -1,5 +1,5 @@
-//! Holds the scanner against real compilers, and feeds it and the depfile's reader damaged input.
-//! `cargo xtask fuzz` runs these for long.
+//! Compares the scanner with real compilers, and feeds damaged input to it and to the depfile parser.
+//! `cargo xtask fuzz` runs these tests for longer.
 
 mod agreement;
 mod sources;

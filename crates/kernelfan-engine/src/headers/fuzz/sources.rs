@@ -1,4 +1,4 @@
-//! Makes up sources that are hard to read: directives among text that opens comments and literals, or only seems to.
+//! Generates sources that are hard to lex: directives among text that opens comments and literals, or only seems to.
 
 use fastrand::Rng;
 
@@ -11,7 +11,7 @@ pub(super) const MARKS: &[&str] = &[
 ];
 const LINE_ENDS: &[&str] = &["\n", "\n", "\n", "\n", "\n", "\r\n", "\r\n", "\r", "\n\r"];
 const SPLICES: &[&str] = &["\\\n", "\\\n", "\\\r\n", "\\\r", "\\ \n", "\\\t\r\n"];
-/// Where one of these cuts an `#include`, one reading leaves it without a name, which is uncacheable.
+/// Where one of these splits an `#include`, one reading leaves it without a name, which is uncacheable.
 const DISPUTED_SPLICES: &[&str] = &["??/\n", "\\\n\r", "\\\0\n"];
 const BLANKS: &[&str] = &["", "", "", "", " ", " ", " ", "\t", "/**/", "/*\n*/", "\x0c", "\x0b", "\0"];
 const HASHES: &[&str] = &["#", "#", "#", "#", "%:", "??="];
@@ -35,7 +35,7 @@ const OPENINGS: &[&str] = &[
 
 struct Writer<'a> {
     random: &'a mut Rng,
-    /// Each name is used once, so that one sighting cannot stand in for another.
+    /// Each name is used once, so that finding it in one place cannot hide a miss in another.
     names: usize,
 }
 

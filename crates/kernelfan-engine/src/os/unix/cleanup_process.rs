@@ -11,14 +11,14 @@ use std::sync::{LazyLock, Mutex};
 
 use super::programs::fallback_program_folders;
 
-/// Starts the names of this process's scratch folders, and no other's.
+/// The prefix of this process's scratch folders, which no other process uses.
 static PREFIX: LazyLock<String> =
     LazyLock::new(|| format!("kernelfan-{:016x}-", RandomState::new().hash_one(std::process::id())));
 static CLEANUP_PROCESS: LazyLock<Mutex<Guardian>> =
     LazyLock::new(|| Guardian { pipe: start(), groups: Vec::new(), tokens: 0 }.into());
 
 struct Guardian {
-    /// A system without a shell goes without.
+    /// This is `None` on a system without a shell.
     pipe: Option<ChildStdin>,
     groups: Vec<libc::pid_t>,
     tokens: usize,
@@ -75,7 +75,7 @@ pub(super) fn update(change: impl FnOnce(&mut Vec<libc::pid_t>)) {
     cleanup_process.tell();
 }
 
-/// Says how many of the jobserver's tokens this process holds.
+/// Tells the cleanup process how many jobserver tokens this process holds.
 pub(crate) fn owe_tokens(count: usize) {
     let mut cleanup_process = CLEANUP_PROCESS.lock().unwrap();
     if std::mem::replace(&mut cleanup_process.tokens, count) != count {

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use crate::Stamp;
 
-/// A path that reads as empty and forgets what is written to it.
+/// A path that reads as empty and discards what is written to it.
 pub const NULL_DEVICE: &str = "/dev/null";
 /// The longest path that the system takes, counting the NUL that ends it, if it takes a path as it is spelled.
 pub const LONGEST_PATH: Option<usize> = Some(libc::PATH_MAX as usize);
@@ -58,11 +58,11 @@ pub fn is_open_stream(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name))
 }
 
-/// A stream may lead to a log that has lines already, so it is never cut short.
+/// A stream may lead to a log that has lines already, so it is never truncated.
 pub(in crate::os) fn write_to_stream(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let stamps = |other: &str| Stamp::of(path).zip(Stamp::of(other.as_ref()));
     let leads_to = |other| stamps(other).is_some_and(|(one, other)| one.is_same_file(other));
-    // Opened anew, these two would get a position of their own, and later lines would overwrite these bytes.
+    // If reopened, these two would get their own file offset, and later lines would overwrite these bytes.
     if leads_to("/dev/stdout") {
         io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
     } else if leads_to("/dev/stderr") {
@@ -90,7 +90,7 @@ pub fn open_file_limit() -> usize {
     usize::try_from(if is_raised { raised.rlim_cur } else { limit.rlim_cur }).unwrap_or(usize::MAX)
 }
 
-/// Whether an error tells of this machine's state, and says nothing about the file.
+/// Whether an error means that this machine is short of resources, and says nothing about the file.
 pub(crate) fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }

@@ -1,4 +1,4 @@
-//! Takes the place of `trace.rs` on systems whose calls it does not know.
+//! Replaces `trace.rs` on systems whose system calls it does not support.
 
 use std::io;
 use std::process::Command;
@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 use super::process::ProcessGroup;
 use crate::accesses::Accesses;
 
-/// Starts `command`. The receiver is closed, since nothing is learned.
+/// Starts `command`. The receiver is closed, since nothing is traced.
 pub(super) fn spawn(command: Command) -> io::Result<(ProcessGroup, oneshot::Receiver<Accesses>)> {
     Ok((ProcessGroup::spawn(command)?, oneshot::channel().1))
 }

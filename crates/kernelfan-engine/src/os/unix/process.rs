@@ -58,7 +58,7 @@ pub(crate) async fn run(
                     Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
                     read => read?,
                 };
-                // A tool that never stops writing must not keep its time limit from being seen.
+                // A tool that never stops writing must not starve the task that enforces its time limit.
                 tokio::task::coop::consume_budget().await;
                 log.push(&buffer[..length]);
                 is_open = length > 0;
@@ -75,8 +75,8 @@ pub(crate) async fn run(
     result
 }
 
-/// A child and all that it starts. Dropping it kills them.
-/// The child is reaped only then: until that, the group's number cannot pass to another process.
+/// A child and all that it starts. Dropping it kills them. The child is reaped only then: until then, the
+/// group's ID cannot be reused.
 pub struct ProcessGroup(libc::pid_t);
 
 impl ProcessGroup {
@@ -128,7 +128,7 @@ impl Drop for ProcessGroup {
     }
 }
 
-/// The cleanup process sees to that.
+/// On Unix, the cleanup process does this.
 pub fn end_children_with_this_process() -> io::Result<()> {
     Ok(())
 }
@@ -169,7 +169,7 @@ pub(super) struct ChildEvent {
 /// Waits for `child`, or else for any.
 pub(super) fn wait_for(child: Option<libc::pid_t>, flags: libc::c_int) -> Option<ChildEvent> {
     let kind = if child.is_some() { libc::P_PID } else { libc::P_ALL };
-    // SAFETY: all zeroes is a valid `siginfo_t`, which `waitid` fills in only for a child that has news.
+    // SAFETY: all zeroes is a valid `siginfo_t`, which `waitid` fills in only for a child whose state has changed.
     unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
         retry(|| libc::waitid(kind, child.unwrap_or(0) as _, &mut info, flags)).ok()?;

@@ -7,8 +7,8 @@ use crate::os::programs::folders_in;
 
 /// Prefixes that hold the system itself, and so are no toolchain's own folder.
 pub(crate) const SYSTEM_PREFIXES: &[&str] = &["/", "/usr", "/usr/local"];
-/// These only say where programs and libraries are. They are passed on to jobs, and the files that they lead to are
-/// in the key in their place.
+/// These only say where programs and libraries are. They are passed on to jobs, and the key has the files that are
+/// found through them instead of their values.
 pub(crate) const LOCATING_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 /// Where pip puts packages, below an environment's folder.
 pub const PYTHON_PACKAGES: &str = "lib/python3*/site-packages";

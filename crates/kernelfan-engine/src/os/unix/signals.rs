@@ -3,7 +3,7 @@
 use crate::os::Signal;
 use crate::os::programs::signal;
 
-/// Those that compilers are known to die of.
+/// The signals that are known to kill compilers.
 pub const SIGNALS: [Signal; 10] = [
     signal(libc::SIGHUP, "SIGHUP", "Hangup", false),
     signal(libc::SIGINT, "SIGINT", "Interrupt", false),

@@ -25,7 +25,7 @@ const GET_SYSCALL_INFO: c_long = 0x420e;
 const AT_ENTRY: u8 = 1;
 const SYSCALL_STOP: c_int = libc::SIGTRAP | 0x80;
 const OWN_TRACEES: c_int = libc::__WALL | libc::__WNOTHREAD;
-/// The C library asks these services for the names of users, which have no part in an output.
+/// The C library asks these services for the names of users, which do not affect an output.
 const NAME_SERVICES: [&str; 4] = ["/var/run/nscd", "/run/nscd", "/run/systemd/userdb", "/var/lib/sss"];
 /// The kernel reads no more than this of a script's first line.
 const LONGEST_SHEBANG: u64 = 256;
@@ -47,7 +47,7 @@ pub(super) fn spawn(mut command: Command) -> io::Result<(ProcessGroup, oneshot::
     let (ended, has_ended) = oneshot::channel();
     // SAFETY: the closure makes one system call. If that is refused, the program runs untraced and never stops.
     unsafe { command.pre_exec(|| Ok(request(libc::PTRACE_TRACEME.into(), 0, 0, 0)).map(drop)) };
-    // Only the thread that started a process may trace it, and the kernel lets all tracees go when that thread ends.
+    // Only the thread that started a process may trace it, and the kernel detaches all tracees when that thread ends.
     std::thread::Builder::new().spawn(move || {
         let mut accesses = Accesses::default();
         note_program(&mut accesses, Path::new(command.get_program()));
@@ -87,7 +87,7 @@ fn follow(leader: pid_t, accesses: &mut Accesses) {
                 note_call(event.process, accesses);
                 0
             }
-            // A new child starts with this signal, and a status above 255 tells of a fork or an exec.
+            // A new child starts with this signal, and a status above 255 indicates a fork or an exec.
             libc::SIGSTOP | 256.. => 0,
             signal => signal,
         };
@@ -191,7 +191,7 @@ fn note_program(accesses: &mut Accesses, program: &Path) {
 struct Tracee(pid_t);
 
 impl Tracee {
-    /// The absolute path that the name at `address` means from the open `folder`. An empty name means no path.
+    /// Resolves the name at `address` against the open `folder`, to an absolute path. An empty name means no path.
     fn path(&self, folder: u64, address: u64) -> Result<Option<PathBuf>, TraceGap> {
         let bytes = self.memory(address)?;
         let name = until_nul(&bytes);
@@ -205,7 +205,7 @@ impl Tracee {
         Ok(Some(std::fs::read_link(link).map_err(|_| TraceGap::NotPermitted)?.join(name)))
     }
 
-    /// A server may answer anything, unless it is not there.
+    /// A connection makes the trace incomplete, since a server may answer anything. Only the name services are exempt.
     fn check_connection(&self, address: u64) -> Result<(), TraceGap> {
         let bytes = self.memory(address)?;
         let (family, name) = bytes.split_first_chunk().ok_or(TraceGap::Server)?;

@@ -12,9 +12,9 @@ use windows_sys::Win32::Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_W
 use super::programs::has_program_extension;
 use crate::Stamp;
 
-/// A path that reads as empty and forgets what is written to it.
+/// A path that reads as empty and discards what is written to it.
 pub const NULL_DEVICE: &str = "NUL";
-/// Windows tidies a path before it looks at its length.
+/// Windows normalizes a path before it checks its length.
 pub const LONGEST_PATH: Option<usize> = None;
 
 /// A folder for [`OpenFolder::stamp`]. It is not held open, as that would keep users from renaming those above it.

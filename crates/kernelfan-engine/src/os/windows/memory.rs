@@ -2,7 +2,7 @@
 
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
-/// Windows promises no more than it has, so what is left to commit counts too.
+/// Windows does not overcommit memory, so the remaining commit limit counts too.
 pub(crate) fn available() -> u64 {
     let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };
     // SAFETY: `status` is valid for writing, and says its size.

@@ -127,7 +127,7 @@ impl ProcessGroup {
 
     /// Asks every process of the group to end.
     pub fn terminate(&self) {
-        // SAFETY: it takes no pointer. The leader's handle keeps its number from passing to another process.
+        // SAFETY: it takes no pointer. The leader's handle keeps its process ID from being reused.
         unsafe { GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, self.id) };
     }
 
@@ -183,8 +183,8 @@ fn new_job() -> io::Result<OwnedHandle> {
     Ok(job)
 }
 
-/// Makes every child end with this process, even one that had not yet joined its group. Only a program may ask this of
-/// itself, and not a library of its host.
+/// Makes every child end with this process, even one that had not yet joined its group. Only a program should call
+/// this, because a library must not impose it on its host process.
 pub fn end_children_with_this_process() -> io::Result<()> {
     // The handle stays open until the process ends.
     let job = new_job()?.into_raw_handle();
@@ -214,7 +214,7 @@ pub(in crate::os) fn exit(status: u8) -> ! {
     std::process::abort()
 }
 
-/// No key suspends a console's program.
+/// On Windows, no key suspends a console program.
 pub(crate) fn is_suspended(_process: u32) -> bool {
     false
 }

@@ -13,8 +13,8 @@ use crate::path::{folded, parent, spell};
 
 /// Prefixes that hold the system itself, and so are no toolchain's own folder.
 pub(crate) const SYSTEM_PREFIXES: &[&str] = &["/", "C:/"];
-/// These only say where programs, headers and libraries are. They are passed on to jobs, and the files that they lead to
-/// are in the key in their place.
+/// These only say where programs, headers and libraries are. They are passed on to jobs, and the key has the files that
+/// are found through them instead of their values.
 pub(crate) const LOCATING_VARIABLES: [&str; 3] = ["PATH", "INCLUDE", "LIB"];
 /// Where pip puts packages, below an environment's folder.
 pub const PYTHON_PACKAGES: &str = "Lib/site-packages";
@@ -107,7 +107,7 @@ pub fn shell_command(line: &str) -> Command {
     cmd(&env::var("ComSpec").unwrap_or("cmd.exe".into()), line)
 }
 
-/// cmd knows no escaped quotes. With `/s` it drops the outer two, and takes the rest as it stands.
+/// cmd does not support escaped quotes. With `/s` it drops the outer two, and takes the rest as it stands.
 pub(super) fn cmd(program: &str, line: &str) -> Command {
     // It would take a slash in its own path for an option.
     let mut shell = Command::new(program.replace('/', r"\"));

@@ -8,7 +8,7 @@ use windows_sys::Win32::Foundation::{
 use crate::os::Signal;
 use crate::os::programs::signal;
 
-/// Those that compilers are known to die of.
+/// The exceptions that are known to kill compilers.
 pub const SIGNALS: [Signal; 7] = [
     signal(STATUS_CONTROL_C_EXIT, "CONTROL_C_EXIT", "0xC000013A", false),
     signal(STATUS_NO_MEMORY, "NO_MEMORY", "0xC0000017", false),
