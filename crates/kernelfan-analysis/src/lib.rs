@@ -1,4 +1,4 @@
-//! Reads what compilers and other builds have left: listings, compilation databases and the names in a baseline.
+//! Reads the output of compilers and other builds: listings, compilation databases and the names in a baseline.
 //!
 //! Internal to kernelfan: this API may change in any release.
 

@@ -1,4 +1,4 @@
-//! Makes a disassembler's text fit to read and to compare: addresses go, and source lines are quoted.
+//! Makes a disassembler's text easy to read and to diff: removes addresses, and quotes source lines.
 
 use std::collections::HashMap;
 use std::fs;
@@ -16,7 +16,8 @@ pub fn listing(parts: &[&str], root: &Path) -> String {
     lines.join("\n").trim_start_matches('\n').trim_end().to_owned() + "\n"
 }
 
-/// llvm-objdump sets a branch's label off as it does a function, which would then seem to end there.
+/// llvm-objdump puts a blank line before a branch label as it does before a function, so the function
+/// would seem to end there.
 pub fn without_gap_before_labels(text: &str) -> String {
     let mut pieces = text.split("\n\n<");
     let start = pieces.next().unwrap_or_default().to_owned();
@@ -30,8 +31,8 @@ pub(crate) fn is_branch_label(name: &str) -> bool {
     name.strip_prefix('L').is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
-/// Whether an instruction only fills the room up to the next function, if nothing follows it in its own.
-/// NVIDIA's padding starts with a branch to its own `label`.
+/// Whether an instruction is padding, provided that no real instruction follows it in its function. NVIDIA's padding
+/// starts with a branch to its own `label`.
 pub(crate) fn is_padding(instruction: &str, label: Option<&str>) -> bool {
     let instruction = instruction.trim().trim_end_matches([';', ' ']);
     matches!(
@@ -40,7 +41,7 @@ pub(crate) fn is_padding(instruction: &str, label: Option<&str>) -> bool {
     ) || label.is_some_and(|label| instruction == format!("BRA `({label})"))
 }
 
-/// Goes from the end, and takes out the padding that no instruction follows before the next function.
+/// Removes the padding at the end of each function, scanning backwards.
 fn drop_padding(lines: &mut Vec<String>) {
     let (mut is_at_end, mut kept) = (true, Vec::with_capacity(lines.len()));
     while let Some(line) = lines.pop() {
@@ -87,7 +88,7 @@ fn with_source_text(line: &str, root: &Path, sources: &mut SourceTexts) -> Optio
     Some(format!("; {file}:{number}  {text}").trim_end().into())
 }
 
-/// A path in a line table, from the project's folder if it lies inside.
+/// A path in a line table, relative to the project's folder if it is inside that.
 pub(crate) fn from_project<'a>(file: &'a str, root: &Path) -> &'a str {
     let folders = [root, kernelfan_engine::os::WORKING_FOLDER_ALIAS.as_ref()];
     let inside = folders.iter().find_map(|folder| Path::new(file).strip_prefix(folder).ok()?.to_str());

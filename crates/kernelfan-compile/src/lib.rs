@@ -1,5 +1,5 @@
 //! Turns one kernel into one output: finds a toolchain, plans its commands, and runs them as a graph of cached steps.
-//! Knows no manifest, no out-dir and no other compile.
+//! It is independent of the manifest, the out-dir and other compiles.
 //!
 //! Internal to kernelfan: this API may change in any release.
 

@@ -26,7 +26,7 @@ pub enum StageInput {
 pub struct Stage {
     pub(crate) input: StageInput,
     pub commands: Vec<Vec<Word>>,
-    /// Of its output, unless it is the last stage, whose output is the unit's.
+    /// The extension of its output. The last stage does not use it, because its output is the unit's.
     pub extension: &'static str,
     /// It links libraries that are known only afterwards, from the depfile that it writes.
     pub(crate) lists_libraries: bool,
@@ -62,7 +62,7 @@ impl Fallback {
     }
 }
 
-/// Other stages that write the bytes of a plan's plain ones, and let more of the work come from the cache.
+/// Alternative stages that write the same bytes as a plan's plain ones, and let more of the work come from the cache.
 #[derive(Clone)]
 pub enum Split {
     /// Clang's front end, and then its back end, keyed by the bitcode between them.
@@ -71,12 +71,12 @@ pub enum Split {
     Driver(DriverSplit),
 }
 
-/// How to learn one driver's steps.
+/// How to get the list of steps from one compiler driver.
 #[derive(Clone)]
 pub struct DriverSplit {
     /// Turns the plain command into one that prints the steps and runs none.
     pub question: fn(Vec<String>) -> Vec<String>,
-    /// Reads what that printed for a source.
+    /// Parses that command's output for a source.
     pub read: fn(answer: &str, source: &str, &CompilePlan) -> Option<DriverSteps>,
 }
 
@@ -120,11 +120,11 @@ pub struct CompilePlan {
     pub search: Arc<SearchPath>,
     /// The output holds the project's path in a form that a search of its bytes would not find.
     pub embeds_root: bool,
-    /// What the user's flags, response files and config files have the output record.
+    /// The source positions that the user's flags, response files and config files make the output record.
     pub positions: SourcePositions,
     /// The manifest's libraries, if the output has a global symbol that must differ from other projects'.
     pub library_names: Vec<String>,
-    /// Messages have their paths as the compiler wrote them.
+    /// Paths in messages stay as the compiler wrote them.
     pub keeps_paths: bool,
     /// Why the stages may read files that cannot be known, so that no result is stored.
     pub uncacheable: Option<Uncacheable>,
@@ -134,9 +134,9 @@ pub struct CompilePlan {
     pub linker_option: Option<&'static str>,
     /// The compiler takes `__DATE__` and `__TIME__` from `SOURCE_DATE_EPOCH`.
     pub obeys_epoch: bool,
-    /// Lines of output that hold one of these are neither warnings nor errors.
+    /// Output lines that contain one of these are neither warnings nor errors.
     pub noise: &'static [&'static str],
-    /// Under `share-ptx`, the versions of the older archs whose PTX may serve, the newest first.
+    /// Under `share-ptx`, the versions of the older archs whose PTX may be reused, the newest first.
     pub ptx_bases: Vec<String>,
     /// Set if the output is a host object.
     pub host_link: Option<HostLink>,
@@ -144,11 +144,11 @@ pub struct CompilePlan {
     pub environment: Vec<(String, String)>,
     /// Refuses the sources and defines that would not reach the compiler as they are.
     pub check: fn(&[String], &[String]) -> Result<(), Problem>,
-    /// Tells from a failed compile's log that the plan is to blame, because it lacks what the source needs.
+    /// Detects from a failed compile's log that the source needs something which this plan does not support.
     pub diagnose_unsupported: fn(&str) -> Option<Problem>,
     /// Set by [`CompilePlan::finish`].
     pub digest: Digest,
-    /// What [`CompilePlan::portable_digest`] has answered.
+    /// The cached result of [`CompilePlan::portable_digest`].
     pub portable: OnceLock<Digest>,
 }
 
@@ -219,8 +219,8 @@ impl CompilePlan {
         Self { library_names: names.into_iter().collect(), ..self }.finish()
     }
 
-    /// What sets an object of `source` apart from others that may be linked with it and have the same path in their own
-    /// project. A compiler would take the absolute path, but the bytes must be equal in every checkout.
+    /// A seed that distinguishes an object of `source` from others that may be linked with it and have the same path in
+    /// their own project. A compiler would take the absolute path, but the bytes must be equal in every checkout.
     pub fn symbol_seed(&self, source: &str, files: &Files) -> Option<Digest> {
         let options = Some(&self.request.options).filter(|_| self.exports_identity())?;
         let far: Vec<_> = header_paths(&options.flags).into_iter().filter(|path| is_absolute(path)).collect();
@@ -235,7 +235,7 @@ impl CompilePlan {
         self.stages.last_mut().expect("a plan has a stage").commands.extend(commands);
     }
 
-    /// The words of all commands, with stand-ins for what differs between kernels.
+    /// The words of all commands, with placeholders for what differs between kernels.
     pub fn outline(&self) -> Vec<String> {
         // A value may be a secret, and the outline is stored and shown.
         let hidden = |(name, value): &(String, String)| {
@@ -262,7 +262,7 @@ impl CompilePlan {
             .collect()
     }
 
-    /// Sets the digest, which covers all of the plan that bears on an output.
+    /// Sets the digest, which covers everything in the plan that affects an output.
     pub fn finish(self) -> Self {
         Self {
             digest: self.key(&Roots::default(), self.tools.digest()).finish(),
@@ -274,7 +274,7 @@ impl CompilePlan {
     /// As the digest, but equal for a copy of the toolchain in another folder.
     pub(crate) fn portable_digest(&self, files: &Files) -> Digest {
         *self.portable.get_or_init(|| {
-            // A path in the user's own flags is text, which may be meant to reach the output.
+            // A path in the user's own flags is kept literally, because it may be meant to appear in the output.
             let key = self.key(&self.roots, self.roots.portable_digest(&self.tools, files));
             key.list(&self.request.options.flags).finish()
         })

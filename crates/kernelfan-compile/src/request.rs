@@ -1,10 +1,10 @@
-//! What a plan is wanted for: a language, options and archs.
+//! The request for a plan: a language, options and archs.
 
 use std::sync::Arc;
 
 use kernelfan_model::{Arch, Emit, HostFormat, Language, Vendor};
 
-/// The settings that shape a plan. Defines are not among them, so that variants share one.
+/// The settings that determine a plan. Defines are not among them, so that variants share a plan.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CompileOptions {
     pub language: Language,
@@ -59,7 +59,7 @@ impl CompileOptions {
         }
     }
 
-    /// Also gives the flags without those that say so.
+    /// Also returns the flags without the ones that request device linking.
     pub fn device_linking(&self) -> (DeviceLinking, Vec<String>) {
         let (mut is_relocatable, mut is_optimized, mut others) = (false, false, Vec::new());
         let mut flags = self.flags.iter();
@@ -93,7 +93,7 @@ impl CompileOptions {
     }
 }
 
-/// What a plan is wanted for.
+/// The request that a plan is made for.
 #[derive(Clone, Debug)]
 pub struct PlanRequest {
     pub options: Arc<CompileOptions>,

@@ -1,5 +1,5 @@
-//! This machine's compilers, and the choice of one for each language and arch. A toolchain may ask its tools
-//! questions. It never compiles a kernel, caches or prints.
+//! This machine's compilers, and the choice of one for each language and arch. A toolchain may probe its tools. It
+//! never compiles a kernel, caches or prints.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ use crate::{CompilePlan, PlanRequest, Word, backends, words};
 pub struct Toolchain {
     /// `clang`, `nvcc`, `ocloc` or `gcc`; for libraries, `device-libs` or `libclc`.
     pub name: String,
-    /// As it reports it; for libraries, the LLVM that built them.
+    /// The version that it reports; for libraries, the version of the LLVM that built them.
     pub version: String,
     /// Where it is.
     pub path: PathBuf,
@@ -38,7 +38,7 @@ pub struct Toolchains {
     pub environment: Vec<(String, String)>,
 }
 
-/// Ends the hint for a tool that failed to answer a question.
+/// Ends the hint for a tool whose probe failed.
 pub(crate) const WITHHELD: &str = "kernelfan withholds the environment from compilers, so if this one needs a variable, list it in `env` under [toolchains.NAME]";
 
 fn environment_of<'a>(entries: impl Iterator<Item = &'a ToolchainEntry>) -> Vec<(String, String)> {
@@ -61,7 +61,7 @@ impl Toolchains {
         Self { engine, entries: Arc::default(), environments: Arc::default(), environment }
     }
 
-    /// These toolchains, with only the variables of those that have a part in `request`.
+    /// These toolchains, with only the variables of those that are used for `request`.
     pub(crate) fn narrowed_to(&self, request: &PlanRequest) -> Self {
         let kinds = request.options.language.tools(request.arch().vendor);
         let entries = kinds.iter().filter_map(|kind| self.entry(*kind, request.options.toolchain.as_deref()));
@@ -98,7 +98,8 @@ impl Toolchains {
             }
             Ok(plan.finish())
         });
-        // A compiler that could not be looked at seems to be missing, and another may have been chosen in its place.
+        // A compiler that could not be checked for lack of resources seems to be missing, so another may
+        // have been chosen instead.
         match self.engine.files().shortage() {
             Some(fault) => Err(Problem::new(Cause::Other, fault)
                 .with_hint("raise the limit on open files (`ulimit -n`), or lower -j")),
@@ -242,7 +243,7 @@ impl Toolchains {
         Ok(Some((self.which(&program).ok_or_else(missing)?, format!("{origin} names it"))))
     }
 
-    /// Starts a command so that a tool which records its folder takes the same name in every checkout.
+    /// A command prefix that makes a tool which records its working folder see the same name in every checkout.
     pub(crate) fn without_folder(&self, is_needed: bool) -> Result<Vec<Word>, Problem> {
         let hiding = SystemCommand::hide_working_folder().filter(|_| is_needed);
         hiding.map_or(Ok(Vec::new()), |command| self.system_command(command))

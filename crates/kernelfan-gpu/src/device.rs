@@ -1,4 +1,4 @@
-//! What a survey finds, as plain data. It does not know how a driver is asked.
+//! What a survey finds, as plain data. It does not query any driver.
 
 use serde::Serialize;
 
@@ -17,7 +17,7 @@ pub struct Survey {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct Device {
-    /// Who answered: `opencl`, `cuda` or `amdkfd`.
+    /// The driver that reported it: `opencl`, `cuda` or `amdkfd`.
     pub driver: &'static str,
     /// The driver's name for the device.
     pub name: String,

@@ -61,7 +61,7 @@ impl Error {
     }
 }
 
-/// A driver call that failed. Only its caller knows whether the machine or the code is to blame.
+/// A driver call that failed. Only its caller knows whether the machine or the code caused it.
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub driver: Driver,

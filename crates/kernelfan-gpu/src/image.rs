@@ -1,5 +1,5 @@
-//! Makes code fit to hand to a driver. CUDA and HIP take a pointer and no length: they read text up to a NUL
-//! and a binary as far as its header says. This catches a file that was cut short; it is not a validator.
+//! Prepares code for a driver. CUDA and HIP take a pointer and no length: they read text up to a NUL and a binary as
+//! far as its header says. This catches a file that was truncated; it is not a validator.
 
 use std::ffi::c_void;
 
@@ -39,7 +39,7 @@ impl Image {
     }
 }
 
-/// How far the header says that the code reaches: 0 if it does not say, `None` if the header itself is cut.
+/// How far the header says that the code reaches: 0 if it does not say, `None` if the header itself is truncated.
 fn stated_len(code: &[u8]) -> Option<u64> {
     let field = |at: u64, width: usize| {
         let bytes = code.get(usize::try_from(at).ok()?..)?.get(..width)?;

@@ -1,7 +1,7 @@
 //! Asks this machine's GPU drivers what devices they have, and has them load built code.
 //!
-//! Drivers are opened at run time, so a program that uses this crate starts on a machine with none.
-//! The crate knows no manifest, compiler or terminal.
+//! Drivers are opened at run time, so a program that uses this crate starts on a machine with none. The crate is
+//! independent of manifests, compilers and the terminal.
 
 #![warn(missing_docs, clippy::undocumented_unsafe_blocks)]
 

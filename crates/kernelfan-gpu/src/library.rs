@@ -1,4 +1,4 @@
-//! Opens a driver's shared library and bridges its C: function tables, strings and clean-up.
+//! Opens a driver's shared library and wraps its C interface: function tables, strings and clean-up.
 
 use std::ffi::{CStr, c_char, c_void};
 
@@ -6,7 +6,7 @@ use libloading::Library;
 
 use crate::{Driver, Error};
 
-/// An object that only the driver looks into.
+/// An opaque handle to one of the driver's objects.
 pub(crate) type Handle = *mut c_void;
 
 /// Declares a table of C functions, with a `find` that fills it or names the function that is missing.

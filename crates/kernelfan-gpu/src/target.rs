@@ -28,8 +28,8 @@ pub(crate) fn amd_from_version(version: u64) -> Option<String> {
 /// From `CL_DEVICE_IP_VERSION_INTEL`: 10 bits of architecture, 8 of release, 8 unused and 6 of stepping.
 pub(crate) fn intel(ip_version: u32, driver_version: &str) -> Option<&'static str> {
     let ip = (ip_version >> 22, ip_version >> 14 & 0xff);
-    // Until some time in 2023 the driver packed only a family, in another layout. Most such values touch the
-    // unused bits; the rest look like real GPUs, and only the year that opens the driver's version can tell.
+    // Until some time in 2023 the driver packed only a family, in another layout. Most such values touch the unused
+    // bits; the rest look like real GPUs, and only the year at the start of the driver's version can tell.
     let year = driver_version.split('.').next().and_then(|year| year.parse::<u32>().ok());
     let may_be_family = year.is_none_or(|year| year < 24) && matches!(ip, (9 | 11 | 12, 0) | (12, 2));
     if ip_version >> 6 & 0xff != 0 || may_be_family {

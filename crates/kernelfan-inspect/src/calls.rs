@@ -1,4 +1,4 @@
-//! Which functions call which. Knows no file format.
+//! A call graph that is independent of any file format.
 
 use std::collections::{BTreeSet, HashMap};
 

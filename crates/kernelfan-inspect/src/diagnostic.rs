@@ -119,7 +119,7 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// The message, if `text` starts with `label` and a colon. EDG's number for the message may stand between them.
+/// The message, if `text` starts with `label` and a colon. EDG's number for the message may come between them.
 fn after_label<'a>(text: &'a str, label: &str) -> Option<&'a str> {
     let rest = text.strip_prefix(label)?.trim_start();
     let message = if rest.starts_with('#') { rest.split_once(':')?.1 } else { rest.strip_prefix(':')? };

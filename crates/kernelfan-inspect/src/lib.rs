@@ -1,5 +1,5 @@
-//! Checks that a compiler's output is what was asked for, and reads the figures of its functions.
-//! It works on bytes and text alone, and knows no file, process or manifest.
+//! Checks that a compiler's output is what was asked for, and reads the figures of its functions. It works on bytes and
+//! text alone, and uses no file, process or manifest.
 //!
 //! Internal to kernelfan: this API may change in any release.
 
@@ -38,7 +38,7 @@ impl Function {
         Self { name, symbol: symbol.to_owned(), ..Self::default() }
     }
 
-    /// Counts in a function that this one calls. Compilers do so themselves for registers and scratch.
+    /// Adds the figures of a function that this one calls. Compilers already do that for registers and scratch.
     fn add_callee(&mut self, code_size: u64, spills: u32) {
         self.code_size =
             self.code_size.map(|own| own.saturating_add(code_size.try_into().unwrap_or(u32::MAX)));
@@ -136,7 +136,7 @@ impl Damage {
     }
 }
 
-/// What a compiler has said of spills, which its output does not record.
+/// The spills that a compiler reported in its log, because its output does not record them.
 #[derive(Clone, Copy, Default)]
 pub struct Spills<'a> {
     /// What ptxas printed. Without it, a cubin's spills are counted in its instructions.
@@ -193,7 +193,7 @@ pub fn versions(code: &[u8]) -> CodeVersions {
     }
 }
 
-/// The least by which `now` has to fall for `occupancy` to rise.
+/// The smallest decrease of `now` that raises `occupancy`.
 fn fewer_to_gain(now: u32, occupancy: impl Fn(u32) -> Option<u32>) -> Option<u32> {
     let (current, (mut enough, mut too_many)) = (occupancy(now), (0, now));
     while too_many - enough > 1 {

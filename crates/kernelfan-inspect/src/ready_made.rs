@@ -70,7 +70,8 @@ fn containers(bytes: &[u8]) -> Result<Vec<Vec<Cow<'_, [u8]>>>, Damage> {
     Ok(all)
 }
 
-/// Whether this piece of code awaits a device link, which adds the needs of the functions that its kernels call.
+/// Whether this piece of code still needs a device link, which adds the resource usage of the functions
+/// that its kernels call.
 pub fn is_relocatable(image: &[u8]) -> bool {
     Elf::parse(image, KIND)
         .is_ok_and(|elf| elf.machine == object::elf::EM_CUDA && elf.file_type == object::elf::ET_REL)

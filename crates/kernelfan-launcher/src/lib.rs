@@ -43,7 +43,7 @@ pub struct Settings {
     pub cache: kernelfan_model::Result<(PathBuf, u64)>,
     /// Connects to the shared cache and the executor.
     pub remote: fn() -> kernelfan_model::Result<Remote>,
-    /// Tells this kernelfan from all that have other code.
+    /// Identifies this build of kernelfan's code.
     pub code_digest: &'static str,
 }
 
@@ -155,7 +155,7 @@ fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined
     if call.driver == Driver::Hipcc {
         call = checked(through_hipcc(&words, root)?)?;
     }
-    // The compiler refuses these, and kernelfan would make the folder or replace the source.
+    // The compiler rejects these paths, whereas kernelfan would create the folder or overwrite the source.
     let is_writable = |path: &String| {
         Path::new(parent(path)).is_dir()
             && root.join(path).real_path().ok() != root.join(&call.source).real_path().ok()

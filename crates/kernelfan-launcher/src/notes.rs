@@ -1,5 +1,5 @@
 //! What one launcher leaves in the cache for the next, in place of an out-dir's snapshot: the digests of the files that
-//! it read, the answers of its probes, and the memory that it took. All of it can be done without.
+//! it read, the answers of its probes, and the memory that it took. All of it is optional.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -15,12 +15,13 @@ type Stored = Snapshot<Option<u64>, ()>;
 
 pub(crate) struct Notes {
     cache: Arc<Cache>,
-    /// Another kernelfan may ask its probes in another way, so its notes are of no use.
+    /// Another build of kernelfan may run its probes differently, so its notes cannot be used.
     code_digest: &'static str,
-    /// A source's own notes are preferred. Those of the compiler's last call serve a source that has none.
+    /// A source's own notes are preferred. Those of the compiler's last call are used for a source that has none.
     of_source: Digest,
     of_compiler: Digest,
-    /// Held by the first launcher of a compiler, so that the others wait for its answers and do not all ask.
+    /// Held by the first launcher of a compiler, so that the others wait for its answers instead of all
+    /// running the same probes.
     first: Option<File>,
     pub peak_memory: Option<u64>,
 }
@@ -58,7 +59,8 @@ impl Notes {
 
     pub(crate) fn save(self, engine: &Engine, read: &[Inputs], peak_memory: Option<u64>) {
         if engine.has_learned() || peak_memory.is_some() {
-            // A call that found some steps in the cache says little of the next, so the figure falls slowly.
+            // A call that found some steps in the cache is a poor predictor of the next, so the
+            // estimate decreases slowly.
             let peak_memory =
                 peak_memory.map(|peak| peak.max(self.peak_memory.unwrap_or(0) / 4 * 3)).or(self.peak_memory);
             self.write(self.of_source, engine, read, peak_memory);

@@ -1,4 +1,5 @@
-//! Writes the depfile that nvcc would: the files whose first line its preprocessed texts mark, in that order.
+//! Writes the same depfile as nvcc: the files that have a line marker for line 1 in its preprocessed
+//! output, in that order.
 
 use rustc_hash::FxHashSet;
 
@@ -15,9 +16,9 @@ pub(crate) fn after_target(source: &str, texts: &[&[u8]], request: &DepfileReque
         else {
             continue;
         };
-        // nvcc takes any mark for line 1, also that of a `#line`. The flag 3 marks a file as the system's.
+        // nvcc takes any marker for line 1, also that of a `#line`. The flag 3 marks a file as the system's.
         let is_wanted = line.starts_with(b"# 1 ") && (request.has_system_headers || !flags.contains('3'));
-        // Other marks name `<built-in>`, and under `-g` the working folder.
+        // Other markers name `<built-in>`, and under `-g` the working folder.
         if is_wanted && !path.starts_with('<') && !path.ends_with("//") && seen.insert(path) {
             headers.push((!path.contains('\\')).then(|| path.replace(' ', "\\ "))?);
         }

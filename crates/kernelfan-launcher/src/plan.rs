@@ -51,7 +51,7 @@ pub(crate) fn plan(engine: &Arc<Engine>, call: &CompilerCall) -> Result<CompileP
         environment.extend(variable(VISIBLE_GPUS).map(|list| (VISIBLE_GPUS.into(), list)));
     }
     toolchains.flag_inputs(&flags)?.apply(&mut plan, &toolchains);
-    // Any value may be a file, and one that is none, such as an arch's name, must not be in every step's key.
+    // Any option value may name a file. One that does not, such as an arch's name, must not be in every step's key.
     plan.tools =
         Inputs::new(plan.tools.iter().filter(|tool| tool.state != PathState::Absent).cloned().collect());
     if plan.positions == SourcePositions::Opaque {
@@ -69,7 +69,7 @@ pub(crate) fn plan(engine: &Arc<Engine>, call: &CompilerCall) -> Result<CompileP
     }
 }
 
-/// The settings that bear on where headers are found. Without defines, most of a project's calls share one probe.
+/// The settings that affect where headers are found. Without defines, most of a project's calls share one probe.
 fn search_settings(call: &CompilerCall) -> Vec<String> {
     let left_out = ["-D", "-U", "-ccbin", "-t", "-dlto", "-lto"];
     let bears =
@@ -151,7 +151,8 @@ fn check_no_wrapper(toolchains: &Toolchains, program: &str) -> Result<(), Declin
     if is_wrapper { Err(Declined::new(PassThrough::Wrapper, program)) } else { Ok(()) }
 }
 
-/// The host compiler that nvcc says it would run, and whether a link to ccache or its like stands before it.
+/// The host compiler that nvcc says it would run, and whether it is reached through a symlink to
+/// ccache or a similar tool.
 fn nvccs_host_compiler(
     toolchains: &Toolchains,
     nvcc: &str,

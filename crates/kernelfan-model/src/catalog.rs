@@ -1,4 +1,4 @@
-//! The GPUs that kernelfan knows by name, read from the tables in `catalog/`. Knows no compiler.
+//! The GPUs that kernelfan knows by name, read from the tables in `catalog/`. No compiler is needed.
 
 use std::sync::LazyLock;
 
@@ -189,7 +189,7 @@ pub(crate) fn others_names() -> impl Iterator<Item = (&'static str, Vendor, &'st
     })
 }
 
-/// Names are equal whatever their case, spaces, `-` and `_`.
+/// Normalizes a name, so that case, spaces, `-` and `_` are ignored.
 pub(crate) fn fold(name: &str) -> String {
     name.chars()
         .filter(|char| !char.is_whitespace() && !matches!(char, '-' | '_'))
@@ -201,7 +201,7 @@ pub(crate) fn fold(name: &str) -> String {
 pub(crate) struct ProductName {
     /// The vendor of each brand word.
     vendors: Vec<Vendor>,
-    /// Folded, and without trademark signs and optional words.
+    /// Normalized, and without trademark signs and optional words.
     model: String,
 }
 

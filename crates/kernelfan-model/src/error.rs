@@ -28,7 +28,7 @@ pub enum ErrorKind {
     BuildFailed,
 }
 
-/// Why a call could not do its work. Its message is complete: it includes the words of its source.
+/// Why a call could not do its work. Its message is complete: it includes the message of its source.
 pub struct Error(Box<Details>);
 
 struct Details {
@@ -40,7 +40,7 @@ struct Details {
     source: Option<AssertUnwindSafe<AnyError>>,
 }
 
-/// A stretch of a manifest's text.
+/// A span of a manifest's text.
 #[derive(Clone, Debug)]
 pub struct Place {
     #[doc(hidden)]
@@ -93,7 +93,7 @@ impl Error {
         Self::of_file(action, path, copy)
     }
 
-    /// Says "cannot `action` `path`". Unless the system refused, the file's content is taken to be at fault.
+    /// Says "cannot `action` `path`". Unless the source is an I/O error, the file's content is assumed to be wrong.
     #[doc(hidden)]
     pub fn of_file(action: &str, path: &Path, source: impl Into<AnyError>) -> Self {
         let source = source.into();
@@ -141,7 +141,7 @@ impl Error {
         &self.0.message
     }
 
-    /// What might put it right.
+    /// A suggested fix.
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }

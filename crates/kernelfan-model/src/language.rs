@@ -1,5 +1,5 @@
-//! The one table of languages, and of the compilers that build them.
-//! A new language is a variant and a row here, a file in `toolchain/compile plans/`, and its tests.
+//! The one table of languages, and of the compilers that build them. A new language is a variant and a row here, a file
+//! in kernelfan-compile's `backends/`, and its tests.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -56,7 +56,7 @@ pub struct LanguageRow {
     pub display_name: &'static str,
     /// Sources with these extensions are of this language unless the manifest says otherwise.
     extensions: &'static [&'static str],
-    /// The vendors that it can be built for, each with the compilers that have a part in that.
+    /// The vendors that it can be built for, each with the compilers that are used for it.
     pub vendors: &'static [(Vendor, &'static [ToolKind])],
     /// What it can be built into. The first is the default.
     pub emits: &'static [Emit],
@@ -69,7 +69,7 @@ pub struct LanguageRow {
     sample: Sample,
     /// The targets that a new project in this language starts with.
     starter_targets: &'static [&'static str],
-    /// For each of its compile plans: its place in the list of all languages' [`Trial`]s, its name and its target.
+    /// For each way of building it: its place in the list of all languages' [`Trial`]s, its name and its target.
     trials: &'static [(u8, &'static str, &'static str)],
 }
 
@@ -96,7 +96,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// At least one for each language and each vendor that it reaches, in the order of `kernelfan doctor`.
+    /// At least one for each language and each vendor that it can be built for, in the order of `kernelfan doctor`.
     pub fn all() -> Vec<Self> {
         let mut all: Vec<_> =
             LANGUAGES.iter().flat_map(|row| row.trials.iter().map(|trial| (trial, row.language))).collect();
@@ -214,7 +214,7 @@ impl Language {
         &LANGUAGES[self as usize]
     }
 
-    /// The compilers that have a part in building it for `vendor`.
+    /// The compilers that are used to build it for `vendor`.
     #[doc(hidden)]
     pub fn tools(self, vendor: Vendor) -> &'static [ToolKind] {
         self.row().vendors.iter().find(|(own, _)| *own == vendor).map_or(&[], |(_, tools)| tools)
@@ -279,7 +279,7 @@ impl ToolKind {
         Self::NAMES.iter().find(|(known, _)| *known == name).map(|(_, kind)| *kind)
     }
 
-    /// The variable that names the program, over what the manifest says.
+    /// The variable that names the program, overriding the manifest.
     pub fn own_variable(self) -> String {
         format!("KERNELFAN_{}", self.name().to_uppercase())
     }

@@ -1,5 +1,5 @@
-//! The words that the rest of the library is written in: languages, targets, selectors, errors and problems.
-//! Nothing here reads a manifest or a source, or knows how a compiler is called.
+//! The basic types that the rest of the library uses: languages, targets, selectors, errors and problems. Nothing here
+//! reads a manifest or a source, or knows how a compiler is called.
 //!
 //! Internal to kernelfan: this API may change in any release.
 

@@ -2,7 +2,7 @@
 
 use crate::{Error, Place};
 
-/// A value, and where the manifest has it unless code gave it.
+/// A value, and its place in the manifest unless it was set in code.
 #[derive(Clone, Debug)]
 pub struct Located<T> {
     pub value: T,

@@ -1,4 +1,4 @@
-//! Spells the paths that users give.
+//! Normalizes the paths that users give.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -6,7 +6,7 @@ use kernelfan_engine::path::{RealPath, spell};
 
 use crate::{Error, Result};
 
-/// Spells `path` as compilers and keys see it: from `root` if it lies inside, and without `.` steps.
+/// Spells `path` as compilers and keys see it: relative to `root` if it is inside, and without `.` components.
 pub fn from_root(root: &Path, path: &Path) -> String {
     let steps =
         path.strip_prefix(root).unwrap_or(path).components().filter(|step| *step != Component::CurDir);

@@ -1,4 +1,4 @@
-//! Why a unit has no output, in words for the person who has to put it right.
+//! Why a unit has no output, worded for the user who has to fix it.
 
 /// The kind of thing that went wrong with a unit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
@@ -53,7 +53,7 @@ pub struct Problem {
     pub cause: Cause,
     /// What happened.
     pub message: String,
-    /// What might put it right.
+    /// A suggested fix.
     pub hint: Option<String>,
 }
 

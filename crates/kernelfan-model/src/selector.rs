@@ -142,7 +142,7 @@ fn vendor_named(text: &str) -> Option<Vendor> {
 }
 
 impl TargetSelector {
-    /// Whether `text` describes targets, where others name them.
+    /// Whether `text` is a pattern that selects targets, as opposed to a target's name.
     pub fn is_pattern(text: &str) -> bool {
         text.trim().starts_with(SIGNS) || is_glob(text) || vendor_named(text).is_some()
     }

@@ -13,7 +13,7 @@ const CUDA_13_ARCHS: [u32; 12] = [75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120
 /// The names whose meaning depends on this machine.
 const MACHINE_NAMES: [&str; 3] = ["native", "all", "all-major"];
 
-/// What this machine's compilers list. They are asked only about the names that the catalog cannot settle.
+/// What this machine's compilers list. They are asked only about the names that the catalog cannot resolve.
 pub trait Compilers {
     /// The vendor whose compiler lists `processor`.
     fn vendor_listing(&self, processor: &str) -> Option<Vendor>;
@@ -149,7 +149,7 @@ impl Target {
         fit(self.arch(), &self.arch.covers(), device).is_some()
     }
 
-    /// This NVIDIA target under the same name and in the same folder, with the arch of its PTX.
+    /// This NVIDIA target under the same name and in the same folder, with its virtual (PTX) arch.
     #[doc(hidden)]
     pub fn as_ptx(&self) -> Self {
         let id = format!("compute_{}", self.arch.version()).into();
@@ -191,7 +191,7 @@ impl Target {
         Self::of_others_name(name).filter(|targets| targets[0].vendor() == Vendor::Nvidia)
     }
 
-    /// Whether `text` is one name, be it an ambiguous one. No driver or compiler is asked.
+    /// Whether `text` is one name, even an ambiguous one. No driver or compiler is asked.
     pub(crate) fn is_name(text: &str) -> bool {
         MACHINE_NAMES.iter().any(|name| fold(name) == fold(text))
             || Self::listed(text, &()).map_or(!text.contains(':'), |targets| targets.is_some())
@@ -391,7 +391,7 @@ impl Target {
             .iter()
             .filter(|id| !is_vaguer(id))
             .map(|id| {
-                // A driver may name a GPU that is newer than the catalog. AMD's are told by their prefix.
+                // A driver may name a GPU that is newer than the catalog. AMD's are recognized by their prefix.
                 let amd = || id.starts_with("gfx").then(|| vec![Self::of_arch(id, Vendor::Amd, id)]);
                 Self::listed(id, &())?.or_else(amd).ok_or_else(|| Self::unknown(id))
             })

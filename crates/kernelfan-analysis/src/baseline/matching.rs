@@ -13,7 +13,7 @@ pub struct RowKey {
     pub target: String,
 }
 
-/// A row that has no partner yet.
+/// A row that has not been matched yet.
 struct Unpaired<'a> {
     key: &'a RowKey,
     signature: Signature,
@@ -27,7 +27,7 @@ pub fn earlier_rows<'a, V>(
 ) -> BTreeMap<&'a RowKey, &'a RowKey> {
     let mut pairs: BTreeMap<_, _> =
         current.keys().filter(|key| saved.contains_key(key)).map(|key| (key, key)).collect();
-    // Only rows of one kernel, target and bare name can be partners, which keeps the groups small.
+    // Only rows of one kernel, target and bare name can match, which keeps the groups small.
     let mut groups = BTreeMap::<_, [Vec<Unpaired>; 2]>::new();
     for (side, (own, other)) in [(saved, current), (current, saved)].into_iter().enumerate() {
         for key in own.keys().filter(|key| !other.contains_key(key)) {
@@ -62,7 +62,7 @@ fn distance(before: &Unpaired, now: &Unpaired) -> Option<[usize; 3]> {
         [
             one.template_arguments.len().abs_diff(other.template_arguments.len()),
             edit_distance(&one.parameters, &other.parameters),
-            // The names of their sources tell private functions apart.
+            // Private functions differ only in the name of their source file.
             edit_distance(&without_hashes(before), &without_hashes(now)),
         ]
     })

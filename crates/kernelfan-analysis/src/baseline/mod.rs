@@ -1,4 +1,4 @@
-//! Follows a baseline's functions through changes of their names.
+//! Matches a baseline's functions with a build's, even if their names have changed.
 
 pub mod matching;
 pub(crate) mod names;

@@ -1,14 +1,14 @@
-//! Takes a function's name apart, and drops the parts that change while the function stays the same.
+//! Parses a function's name, and drops the parts that change while the function stays the same.
 
-/// The starts of identifiers that go on with a hash of the source's path.
+/// Prefixes of identifiers that continue with a hash of the source's path.
 const PRIVATE_NAMESPACES: [&str; 2] = ["_INTERNAL_", "_GLOBAL__N_"];
-/// The starts of the namespaces that go on with a library's version and the list of archs.
+/// Prefixes of namespaces that continue with a library's version and the list of archs.
 const VERSIONED_NAMESPACES: [&str; 5] = ["CUB_", "THRUST_", "_V_", "HIPCUB_", "ROCPRIM_"];
 /// What clang appends to a private symbol in relocatable code, before a hash.
 const PRIVATE_SUFFIXES: [&str; 5] = [" [clone ", ".intern.", ".static.", "__intern__", "__static__"];
 
 pub(crate) struct Signature {
-    /// With its namespaces.
+    /// The name includes its namespaces.
     pub name: String,
     pub(crate) template_arguments: Vec<String>,
     /// For an OpenMP region, its line.

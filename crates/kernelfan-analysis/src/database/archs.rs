@@ -27,7 +27,7 @@ impl Code {
         self.id.starts_with("lto_")
     }
 
-    /// Why no target stands for it. A target's source is always compiled for that target's own arch.
+    /// Why no target can express this code. A target's source is always compiled for that target's own arch.
     pub(crate) fn flaw(&self) -> Option<String> {
         let from = self.from.as_deref().filter(|from| version(from) != version(&self.id));
         let other_arch =
@@ -77,7 +77,7 @@ pub fn codes(compile: &ListedCompile) -> Vec<Code> {
     codes
 }
 
-/// What nvcc makes of `-arch` without `-code`: `sm_90a` also stands for the PTX of `compute_90a` and `compute_90`.
+/// How nvcc expands `-arch` without `-code`: `sm_90a` also stands for the PTX of `compute_90a` and `compute_90`.
 pub(crate) fn shorthand(arch: &str) -> Vec<Code> {
     let mut ids = vec![arch.to_owned()];
     if arch.starts_with("sm_") || arch.starts_with("compute_") {

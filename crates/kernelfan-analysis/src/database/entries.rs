@@ -32,7 +32,7 @@ pub struct ListedCompile {
     pub options: Vec<CallOption>,
     /// Each `NAME=value` before the compiler.
     pub variables: Vec<String>,
-    /// Or why kernelfan could not make this compile itself.
+    /// The parsed call, or why kernelfan could not run this compile itself.
     pub call: Result<CompilerCall, String>,
 }
 
@@ -41,18 +41,18 @@ impl ListedCompile {
         self.options.iter().any(|option| option.name == name)
     }
 
-    /// That of the last option with this name.
+    /// The value of the last option with this name.
     pub(crate) fn value_of(&self, name: &str) -> Option<&str> {
         self.options.iter().rfind(|option| option.name == name)?.value.as_deref()
     }
 
-    /// Whether its device code awaits a device link.
+    /// Whether its device code still needs a device link.
     pub fn is_relocatable(&self) -> bool {
         call::is_relocatable(&self.options)
     }
 }
 
-/// It has at least one compile.
+/// The GPU compiles of a compilation database. There is at least one.
 #[derive(Default)]
 pub struct Database {
     pub compiles: Vec<ListedCompile>,
@@ -98,7 +98,7 @@ impl Database {
             ),
             false => arguments.or_else(|| shlex::split(&line)).unwrap_or_default(),
         };
-        // Launchers and `env` may stand before the compiler.
+        // Launchers and `env` may come before the compiler.
         let is_compiler = |word: &String| {
             !word.contains('=') && file_name(word) != file_name(&file) && Driver::of(word).is_some()
         };
@@ -174,7 +174,7 @@ impl Database {
     }
 }
 
-/// The library or program that an object is for, by the folder in which CMake or Meson put it. With true if that
+/// The library or program that an object is for, by the folder in which CMake or Meson put it. The flag is true if that
 /// names a shared library.
 pub(crate) fn build_target(object: &Path) -> Option<(String, bool)> {
     object.parent()?.iter().rev().find_map(|step| {

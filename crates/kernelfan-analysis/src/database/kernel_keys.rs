@@ -37,7 +37,7 @@ const WITH_PATH: [&str; 23] = [
     "-B",
     "@",
 ];
-/// Those for which kernelfan also reads a variable.
+/// The options that kernelfan also reads from an environment variable.
 const WITH_VARIABLE: [(&str, &str); 4] = [
     ("--rocm-path=", "ROCM_PATH"),
     ("--hip-path=", "HIP_PATH"),
@@ -210,7 +210,7 @@ fn macro_name(definition: &str) -> &str {
     definition.split(['=', '(']).next().unwrap_or_default()
 }
 
-/// The macros of which some option has no form in `defines`. All their options stay in `flags`, to keep their order.
+/// The macros with an option that `defines` cannot express. All their options stay in `flags`, to keep their order.
 fn macros_for_flags(call: &CompilerCall) -> FxHashSet<&str> {
     let mut names = FxHashSet::default();
     for option in call.settings().filter(|option| ["-D", "-U"].contains(&&*option.name)) {
@@ -224,7 +224,7 @@ fn macros_for_flags(call: &CompilerCall) -> FxHashSet<&str> {
     names
 }
 
-/// Makes the paths in options start at the manifest's folder, and not at the folder in which the compiler ran.
+/// Makes the paths in options relative to the manifest's folder instead of the compiler's working folder.
 struct Rebaser<'a> {
     folder: &'a Path,
     paths: &'a mut PortablePaths,
@@ -260,7 +260,7 @@ impl Rebaser<'_> {
             }
             _ => option.words.iter().map(|word| self.word(word)).collect::<Result<_, _>>()?,
         };
-        // What had no path keeps its spelling.
+        // An option without a path is left as it was written.
         Ok(if words.len() == 2 && Some(&*words[1]) == value { option.words.clone() } else { words })
     }
 
@@ -287,7 +287,7 @@ impl Rebaser<'_> {
             }
             return Ok(format!("{}{}", &word[..word.len() - path.len()], self.path(option, path)?));
         }
-        // Any other value is a path if it looks like one and leads to something.
+        // Any other value is a path if it looks like one and exists.
         let (option, value) = word.split_once('=').unwrap_or(("", word));
         let is_path = !word.starts_with("-D")
             && (!is_bare_name(value) && self.folder.join(value).exists()

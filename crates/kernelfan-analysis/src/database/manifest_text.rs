@@ -167,7 +167,7 @@ impl Draft {
                 let Some(program) = program else { continue };
                 keys += &match self.paths.program(program) {
                     Some(portable) => format!("{key} = {}\n", quoted(&portable)),
-                    // The default toolchain follows these variables by itself, and other machines may need none.
+                    // The default toolchain already reads these variables, and other machines may not need them.
                     None if name == kind && self.paths.claim(&variable, program.as_ref()) => {
                         format!("# {variable} chooses its `{key}`.\n")
                     }

@@ -1,4 +1,4 @@
-//! Spells the paths of a compilation database so that a manifest means the same on another machine.
+//! Rewrites the paths of a compilation database so that a manifest means the same on another machine.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -13,9 +13,9 @@ const SYSTEM_FOLDERS: [&str; 2] = ["/usr", "/opt"];
 pub(crate) struct PortablePaths {
     /// The manifest's folder.
     root: PathBuf,
-    /// What moves along with the manifest.
+    /// The folder whose contents move together with the manifest.
     project: PathBuf,
-    /// The variables that stand for what lies elsewhere, with their values on this machine.
+    /// The variables that stand for paths outside the project, with their values on this machine.
     pub variables: Vec<(String, String)>,
     names: FxHashSet<String>,
     /// The variable for each folder that has one.
@@ -44,7 +44,8 @@ impl PortablePaths {
         }
     }
 
-    /// `path` from the manifest's folder, or as it is if it is the system's. `None` if it is this machine's own.
+    /// `path` relative to the manifest's folder, or unchanged if it is a system path. `None` if it is
+    /// specific to this machine.
     pub(crate) fn literal(&self, path: &Path) -> Option<String> {
         let real = real(path);
         if !real.starts_with(&self.project) {
@@ -79,7 +80,7 @@ impl PortablePaths {
         format!("${{{}}}{}{below}", self.folders[folder], if below.is_empty() { "" } else { "/" })
     }
 
-    /// Notes a variable that has to be set, and gives its name, which is `name` unless that is taken.
+    /// Records a variable that has to be set, and returns its name, which is `name` unless that is taken.
     pub(crate) fn variable(&mut self, name: &str, value: &Path) -> String {
         let mut name = name.to_owned();
         if !self.names.insert(name.clone()) {
@@ -97,7 +98,7 @@ impl PortablePaths {
         self.variables.contains(&(name.into(), spell(value)))
     }
 
-    /// The name under which PATH leads to `program`, or else its path if that is not this machine's own.
+    /// The name under which PATH finds `program`, or else its path unless that is specific to this machine.
     pub(crate) fn program(&self, program: &str) -> Option<String> {
         if is_bare_name(program) {
             return Some(program.into());
@@ -113,7 +114,7 @@ impl PortablePaths {
     }
 }
 
-/// CMake's paths often go up and down again.
+/// CMake's paths often contain `..`.
 fn real(path: &Path) -> PathBuf {
     let real = resolved(path)
         .ok()

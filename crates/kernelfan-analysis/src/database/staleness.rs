@@ -12,7 +12,7 @@ use super::entries::ListedCompile;
 /// For each output, what it was made from.
 type DepsLog = FxHashMap<PathBuf, Vec<u32>>;
 
-/// Remembers what it has read, since most objects share their headers and their build folder.
+/// Caches the files that it has read, since most objects share their headers and their build folder.
 #[derive(Default)]
 pub struct Staleness {
     times: FxHashMap<PathBuf, Option<SystemTime>>,
@@ -26,7 +26,7 @@ impl Staleness {
         if modified(&compile.source) > Some(built) {
             return Some(compile.source.clone());
         }
-        // Where the sources are not at hand, as with objects from another machine, there is nothing to compare.
+        // Where the sources are not available, as with objects from another machine, there is nothing to compare.
         modified(&compile.source)?;
         let listed = in_depfile(compile).or_else(|| self.in_ninja_log(compile));
         listed.unwrap_or_else(|| self.included(compile)).into_iter().find(|path| {
@@ -41,7 +41,8 @@ impl Staleness {
         log.get(&compile.output)?.iter().map(|id| paths.get(*id as usize).cloned()).collect()
     }
 
-    /// For a build that keeps no list: what the `#include` lines lead to in the command's own folders, under any `#if`.
+    /// For a build without dependency files: the headers that the `#include` lines resolve to in the command's own
+    /// folders, ignoring any `#if`.
     fn included(&mut self, compile: &ListedCompile) -> Vec<PathBuf> {
         let words: Vec<_> = compile.options.iter().flat_map(|option| option.words.clone()).collect();
         let named: Vec<_> = header_paths(&words).iter().map(|path| compile.folder.join(path)).collect();

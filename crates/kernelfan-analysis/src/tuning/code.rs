@@ -1,4 +1,4 @@
-//! What the readers of both vendors' listings give: instructions, each with what it does to the flow and to registers.
+//! The parsed form of both vendors' listings: instructions, each with its effect on control flow and registers.
 
 use std::ops::{BitAnd, BitOr, Range, Sub};
 

@@ -39,8 +39,8 @@ pub(crate) fn predecessors(blocks: &[Block]) -> Vec<Vec<usize>> {
     all
 }
 
-/// An edge closes a loop if a depth-first walk meets it while it is still below the edge's end. A branch to a lower
-/// address need not: compilers move rare blocks behind the rest.
+/// An edge closes a loop if it is a back edge in a depth-first search. A branch to a lower address need not be one,
+/// because compilers move rarely used blocks to the end.
 fn mark_loops(blocks: &mut [Block]) {
     // When the walk entered each block, and when it left it.
     let (mut entered, mut left, mut clock) = (vec![None; blocks.len()], vec![None; blocks.len()], 0);

@@ -35,7 +35,8 @@ pub fn function_listing(
             label: decoded.labels.last().cloned(),
             live: decoded.live.count(),
             live_before: decoded.live_before.count(),
-            // The compiler gives no line to what it has merged from several, so that stays with the line before.
+            // The compiler gives no line to code that it merged from several lines, so such code
+            // takes the previous line.
             source: own.or_else(|| instructions.last()?.source.clone()),
         });
     }

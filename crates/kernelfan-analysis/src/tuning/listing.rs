@@ -1,4 +1,4 @@
-//! A function's code as a tuner reads it.
+//! A function's code, annotated for performance tuning.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub struct FunctionListing {
-    /// As [`Function::name`](crate::Function::name).
+    /// The demangled name, as in `Function::name`.
     pub name: String,
-    /// As the binary spells it.
+    /// The name as it appears in the binary.
     pub symbol: String,
     /// The most registers that are live at one instruction.
     pub peak_live: u32,
@@ -35,7 +35,7 @@ pub struct FunctionListing {
 pub struct Instruction {
     /// As the vendor's tool lists it.
     pub text: String,
-    /// The name by which branches lead here.
+    /// The label that branches to this instruction use.
     pub label: Option<String>,
     /// The registers that it needs to run: those that are live before it or after it, whichever are more.
     pub live: u32,
@@ -49,7 +49,7 @@ pub struct Instruction {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[non_exhaustive]
 pub struct SourceLine {
-    /// From the project's folder, if it lies inside.
+    /// The path, relative to the project's folder if the file is inside that.
     pub file: String,
     /// From 1.
     pub line: u32,
@@ -67,7 +67,7 @@ pub struct Holder {
     pub source: SourceLine,
 }
 
-/// Instructions that run from the first to the last, without a branch into them or out of them.
+/// A basic block: instructions that run in sequence, with no branch into or out of the middle.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -78,7 +78,7 @@ pub struct Block {
     pub end: usize,
     /// The positions of the blocks that may run next.
     pub successors: Vec<usize>,
-    /// Those of them that start a loop's next round.
+    /// The successors that are reached by a loop's back edge.
     pub loops_back_to: Vec<usize>,
     /// How many loops it lies in.
     pub loop_depth: u32,

@@ -1,5 +1,5 @@
-//! Works out which registers are live at each instruction: those that have been written on some way there, and that
-//! are read on some way onward before they are written again. As in LLVM, a write counts for all lanes.
+//! Works out which registers are live at each instruction: those that have been written on some path to it, and that
+//! are read on some path from it before they are written again. As in LLVM, a write counts for all lanes.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -73,7 +73,7 @@ fn analyze_function(code: &mut Code, given: Registers) {
     }
 }
 
-/// Adds what leaves each block to the sets of its `neighbours`, until no set grows.
+/// Propagates each block's outgoing set to its `neighbours`, until a fixed point is reached.
 fn spread(
     sets: &mut [Registers],
     neighbours: &[Vec<usize>],
@@ -95,8 +95,8 @@ fn spread(
     }
 }
 
-/// The instructions that last wrote the registers which are live at `peak`, each with how many of those it wrote.
-/// Where several ways lead there, the shortest counts.
+/// The instructions that last wrote the registers which are live at `peak`, each with how many of those it wrote. Where
+/// several paths lead there, the shortest counts.
 pub fn writers(code: &Code, blocks: &[Block], peak: usize) -> Vec<(usize, u32)> {
     let (before, mut wanted, mut found) =
         (flow::predecessors(blocks), code.instructions[peak].live, Vec::new());

@@ -1,5 +1,5 @@
-//! Reads the functions in nvdisasm's listings. One listing has the source lines and another the life of each register,
-//! since nvdisasm does not print both at once.
+//! Reads the functions in nvdisasm's listings. One listing has the source lines and another the live range of each
+//! register, since nvdisasm does not print both at once.
 
 use super::code::{Code, Decoded, Kind, Registers, starts_with_any};
 

@@ -60,11 +60,12 @@ pub struct BitcodeSplit {
     call: Cc1Call,
     /// Where the kernel's defines go among the call's options.
     defines_position: usize,
-    /// HIP's front end links the device libraries. OpenCL's leaves them to the back end, which can do with a part.
+    /// HIP's front end links the device libraries. OpenCL's leaves them to the back end, which can link just the
+    /// functions that it needs.
     links_early: bool,
     /// The files that the user's `-include` flags name.
     pub(crate) forced_headers: Vec<String>,
-    /// llvm-extract, and its files with the library's.
+    /// The path of llvm-extract, and the inputs that cover both it and the library.
     pub(crate) extractor: Option<(String, Inputs)>,
     /// Only [`Self::back_end_from_source`] gives the plain command's bytes.
     pub(crate) needs_source: bool,
@@ -125,7 +126,8 @@ impl BitcodeSplit {
         self.call.has(INTERNALIZE)
     }
 
-    /// Precompiles the headers that clang adds to every source, and then `includes`. No source has a part in it.
+    /// Precompiles the headers that clang adds to every source, and then `includes`. The result does
+    /// not depend on any source.
     pub(crate) fn precompile(&self, includes: &[String], epoch: Option<&str>) -> Vec<Word> {
         words![
             ..self.preprocessing(epoch),
@@ -140,7 +142,7 @@ impl BitcodeSplit {
         ]
     }
 
-    /// From the source to bitcode that no pass has touched.
+    /// Compiles the source to unoptimized bitcode.
     pub(crate) fn front_end(&self, is_precompiled: bool, epoch: Option<&str>) -> Vec<Word> {
         // Clang would check the header by its files' times. The cache has checked their contents.
         let header =
@@ -152,7 +154,8 @@ impl BitcodeSplit {
         )
     }
 
-    /// From that bitcode to the code object. With `is_extract`, [`LIBRARY`] takes the place of the first library.
+    /// Compiles that bitcode to the code object. With `is_extract`, the functions extracted into [`LIBRARY`]
+    /// replace the first library.
     pub(crate) fn back_end(&self, is_extract: bool) -> Vec<Vec<Word>> {
         let object = in_scratch(OBJECT);
         let compile = words![
@@ -164,7 +167,7 @@ impl BitcodeSplit {
         vec![compile, self.call.link(&object.into())]
     }
 
-    /// The plain command's two steps, which may link the extract of the library.
+    /// The plain command's two steps. With `is_extract`, they link only the functions extracted from the library.
     pub(crate) fn back_end_from_source(&self, is_extract: bool, epoch: Option<&str>) -> Vec<Vec<Word>> {
         let object = in_scratch(OBJECT);
         let compile =
@@ -206,7 +209,7 @@ impl BitcodeSplit {
     }
 
     /// A pragma in the source can turn on any warning or make it an error, and bitcode keeps no pragmas. So a step that
-    /// reads bitcode reports all that it could, and its result counts only if it says nothing.
+    /// reads bitcode enables all warnings, and its result is used only if it prints none.
     fn reading_bitcode(&self, action: &str, is_wanted: impl Fn(&str) -> bool) -> Vec<Word> {
         let options = self
             .call

@@ -21,7 +21,7 @@ struct Nvcc<'a> {
     /// Without the flags that choose the host compiler or ask for device linking.
     options: &'a CompileOptions,
     linking: DeviceLinking,
-    /// Starts every command.
+    /// The words that every command starts with.
     start: Vec<Word>,
     /// `debug` or the flags ask for line tables.
     has_lines: bool,
@@ -247,7 +247,7 @@ impl Nvcc<'_> {
         words!["-Xptxas", "-v", ..(self.level() < 3).then(|| format!("-Xptxas=-O{}", self.level()))]
     }
 
-    /// Without --keep, the process's number ends up in a symbol.
+    /// Without --keep, the process ID ends up in a symbol.
     fn host_flags(&self) -> Vec<Word> {
         // On Windows, Rust and CMake link the C runtime as a DLL.
         let host = if self.options.host_format() == HostFormat::Coff { "/MD" } else { "-fPIC" };
@@ -255,7 +255,7 @@ impl Nvcc<'_> {
     }
 
     /// In a source with no external function, such as one of template instances, nvcc would put the time and the
-    /// process's number into symbols.
+    /// process ID into symbols.
     fn seed(&self) -> Option<Word> {
         self.toolkit
             .takes_seed
@@ -294,8 +294,8 @@ fn code_for(arch: &Arch, linking: DeviceLinking) -> String {
     format!("-gencode=arch=compute_{},code={code}", arch.version())
 }
 
-/// The archs at which the instruction set grew. Those between them have nothing to offer that these lack, and each
-/// candidate costs a run of the preprocessor. An `a` or `f` target has features that no other arch's PTX can use.
+/// The archs at which the instruction set grew. The archs between them add no instructions, and each candidate costs a
+/// run of the preprocessor. An `a` or `f` target has features that no other arch's PTX can use.
 fn ptx_bases(toolkit: &Toolkit, arch: &Arch) -> Vec<String> {
     let Some(own) = arch.version().parse::<u32>().ok().filter(|_| !arch.is_ptx()) else { return Vec::new() };
     let older = [120, 100, 90, 89, 80, 75, 70, 60, 50].into_iter().filter(|version| *version < own);

@@ -7,7 +7,8 @@
 //! preprocess ─── cicc ─ ptxas ─┘
 //! ```
 //!
-//! Preprocessed text is large and quick to make, so it is not stored. cicc is keyed by it, and ptxas by the PTX.
+//! Preprocessed text is large and quick to make, so it is not stored. It is the cache key for cicc, and the
+//! PTX is the key for ptxas.
 
 use kernelfan_engine::os::is_executable;
 use kernelfan_engine::path::{file_name, is_bare_name};
@@ -19,7 +20,7 @@ use crate::{CompilePlan, DriverSplit, DriverSteps, SourcePositions};
 
 pub const SPLIT: DriverSplit = DriverSplit { question, read };
 
-/// The endings of the files that device steps read and write, with true for those that cicc's results are made of.
+/// The suffixes of the files that device steps read and write, with true for those that cicc's results are made of.
 const DEVICE_FILES: [(&str, bool); 8] = [
     (".cpp1.ii", false),
     (".module_id", true),
@@ -33,7 +34,7 @@ const DEVICE_FILES: [(&str, bool); 8] = [
 /// The variables of nvcc's profile that its programs read.
 const PASSED_VARIABLES: [&str; 2] = ["CICC_PATH", "NVVMIR_LIBRARY_DIR"];
 
-/// With `--threads`, nvcc redirects each step's output. kernelfan runs the steps side by side anyway.
+/// With `--threads`, nvcc redirects each step's output. kernelfan runs the steps in parallel anyway.
 fn question(command: Vec<String>) -> Vec<String> {
     let (mut kept, mut words) = (Vec::<String>::new(), command.into_iter());
     while let Some(word) = words.next() {
@@ -48,7 +49,7 @@ fn question(command: Vec<String>) -> Vec<String> {
             _ => kept.push(word),
         }
     }
-    // Without --keep, the files' names hold the process's number.
+    // Without --keep, the file names contain the process ID.
     let keep = ["--keep", "--keep-dir", SCRATCH]
         .map(String::from)
         .into_iter()
@@ -151,7 +152,7 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
                     steps.iter().find(|step| step.writes(name))?;
                     step.inputs.push(StepFile::named(name));
                 }
-                // Its messages quote the source, which its key lacks.
+                // Its messages quote the source, which is not in its key, so only a result without messages is cached.
                 Step { keys: vec![CacheKey::EXACT_IF_SILENT], ..step }
             }
             _ => return None,
@@ -185,7 +186,8 @@ fn host_step(role: Role, reads: Reads, command: Vec<String>, earlier: &[Step]) -
     step
 }
 
-/// nvcc passes the source's absolute path, and the plan then overrides it. Without it, other checkouts hit.
+/// nvcc passes the source's absolute path, and the plan then overrides it. Dropping it lets other
+/// checkouts get cache hits.
 fn drop_overridden_path(command: &mut Vec<String>) {
     let position = command.iter().position(|word| word == "--orig_src_path_name");
     let is_overridden =

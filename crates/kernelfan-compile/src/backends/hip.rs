@@ -17,7 +17,7 @@ use crate::plan::{CompilePlan, HostLink, Split};
 use crate::{CompileOptions, DeviceLinking, HostTarget, PlanRequest, Toolchains, words};
 
 const RUNTIME_HEADER: &str = "hip/hip_runtime.h";
-/// Clang puts it before every HIP source.
+/// Clang includes this header before every HIP source.
 const CLANG_HEADER: &str = "__clang_hip_runtime_wrapper.h";
 /// As `-isystem`, these would break the C++ library's `#include_next`.
 const SYSTEM_HEADERS: [&str; 2] = ["/usr/include", "/usr/local/include"];
@@ -128,7 +128,7 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
         .map(|name| format!("{}/{name}", clang.bin));
     let helpers: Vec<_> = helpers.iter().filter_map(|path| toolchains.which(path)).collect();
     let is_relocatable = options.device_linking().0 != DeviceLinking::None;
-    // The libraries for the host have no place in a relocatable object.
+    // Host libraries are not linked into a relocatable object.
     let flags = options.flags.iter().filter(|flag| !flag.starts_with("-l"));
     let device_link = words![
         &clang.path,
@@ -201,7 +201,7 @@ fn header_flags(toolchains: &Toolchains, options: &CompileOptions) -> Vec<String
     options.flags.iter().filter(is_about_hip).cloned().chain(folders).collect()
 }
 
-/// HIP's headers and clang change together, and only a trial tells whether two versions fit.
+/// HIP's headers and clang change together, and only a test compile shows whether two versions are compatible.
 fn reads_runtime_header(toolchains: &Toolchains, clang: &Clang, start: &[Word]) -> Result<(), Problem> {
     let unusable = |why: &str| {
         let message = format!("clang {} cannot compile {RUNTIME_HEADER}: {why}", clang.version);

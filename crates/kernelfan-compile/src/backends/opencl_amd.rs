@@ -1,4 +1,5 @@
-//! OpenCL C to an AMD code object, with clang and ROCm's device libraries, in the dialect of AMD's own driver.
+//! OpenCL C to an AMD code object, with clang and ROCm's device libraries, with the same options and
+//! built-ins as AMD's own driver.
 //!
 //! That driver declares every built-in, optimizes the source, links the libraries and optimizes again. Only `printf`
 //! and the media built-ins need those slow steps. So the usual command leaves them out and fails on such a source,
@@ -19,7 +20,7 @@ use crate::{PlanRequest, Toolchains, words};
 
 /// Older libraries define a `printf` that prints nothing. Under this name, a call of it fails to link.
 const HIDE_PRINTF: &str = "printf(...)=__unbound_printf(__VA_ARGS__)";
-/// What the usual command says of a source that calls or redefines `printf`, or calls a media built-in.
+/// What the usual command prints for a source that calls or redefines `printf`, or calls a media built-in.
 const FALLBACK_SIGNS: &[&str] =
     &["__unbound_printf", "'printf'", "undeclared identifier 'amd_", "function 'amd_"];
 const ALL_BUILT_INS: &str = "opencl-c.h";
@@ -123,7 +124,7 @@ fn target(request: &PlanRequest, rocm: &Rocm) -> Vec<Word> {
     words![format!("--target={TRIPLE}"), processor, rocm.version(), ..common(options), ..line_tables(options)]
 }
 
-/// A command that reads a source. The user's options come after `more`, and so they win.
+/// A command that reads a source. The user's options come after `more`, so they take precedence.
 fn source_command(request: &PlanRequest, rocm: &Rocm, more: Vec<Word>) -> Vec<Word> {
     words![
         &rocm.clang.0.path,

@@ -33,7 +33,7 @@ pub(crate) struct Ocloc {
     version: String,
     pub devices: Vec<String>,
     loaded: Vec<String>,
-    /// It adds `.bin` to the name of its output, as releases do from 23.30 on.
+    /// Whether it adds `.bin` to the name of its output, as releases do from 23.30 on.
     adds_extension: bool,
 }
 
@@ -121,7 +121,7 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
     })
 }
 
-/// ocloc takes all options as one argument, and splits it again. It knows no escapes.
+/// ocloc takes all options as one argument, and splits it again. It supports no escapes.
 fn quoted(text: &str) -> String {
     if text.contains([' ', '\t']) { format!("\"{text}\"") } else { text.into() }
 }
@@ -159,7 +159,7 @@ fn code_options(options: &CompileOptions) -> Vec<Word> {
 }
 
 impl Toolchains {
-    /// Older releases have no option that says their version, so this takes a trial.
+    /// Older releases have no option that prints their version, so this needs a test compile.
     fn adds_extension(&self, probe: &mut Probe, ocloc: &str, tools: Inputs, device: &str) -> bool {
         let (source, binary) = (in_scratch("trial.cl"), in_scratch("trial.bin"));
         let compile = [ocloc, "compile", "-device", device, "-file", &source, "--format", "zebin"];

@@ -15,7 +15,7 @@ const NATIVE_MATH: [&str; 3] = [
 ];
 
 /// NVIDIA's OpenCL driver adds an offset to a range, and runs one that is too large for the GPU in pieces. libclc
-/// knows of neither. The driver describes a piece in these `%envreg` registers:
+/// supports neither. The driver describes a piece in these `%envreg` registers:
 ///
 /// | registers | hold |
 /// |---|---|
@@ -42,7 +42,7 @@ const SINCE_OPENCL_2: [&str; 4] = [
     "__from_offset(d)=(get_global_id(d)-get_global_offset(d))",
     "get_global_linear_id()=((__from_offset(2)*get_global_size(1)+__from_offset(1))*get_global_size(0)+__from_offset(0))",
     "get_enqueued_local_size=get_local_size",
-    // A scope may follow the flags. Any is served by a fence for the whole system.
+    // A scope may follow the flags. A system-wide fence is enough for any scope.
     r#"work_group_barrier(flags,...)=__extension__({__VA_OPT__(__asm__ volatile("membar.sys;":::"memory");)barrier(flags);})"#,
 ];
 

@@ -46,7 +46,7 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
         compile,
         if options.is_linked { link } else { Vec::new() },
     )?;
-    // Clang writes invalid modules for some valid sources, and says nothing.
+    // Clang writes invalid modules for some valid sources, without any message.
     let missing = || Problem::missing("spirv-val is not installed", "sudo apt-get install spirv-tools");
     let validator = toolchains.pinned_or_on_path("spirv-val").ok_or_else(missing)?;
     plan.append([words![&validator, Word::Output]]);

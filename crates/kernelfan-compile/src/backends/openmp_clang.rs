@@ -19,7 +19,7 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
     let clang = &rocm.clang.0;
     let offload = |arch: &str| words![&clang.path, "-fopenmp", format!("--offload-arch={arch}")];
     let start = words![..offload(&arch.id), rocm.library_path(), ..common(options), ..line_tables(options)];
-    // Clang matches isa(…) against features, and would take the base function in silence. `fiji` is GCC's name.
+    // Clang matches isa(…) against features, and would silently pick the base function. `fiji` is GCC's name.
     let names = [arch.processor()].into_iter().chain((arch.processor() == "gfx803").then(|| "fiji".into()));
     let isa = names.flat_map(|name| words!["-Xclang", "-target-feature", "-Xclang", format!("+{name}")]);
     // The user's flags go to the compile and the link alike, and neither should warn of the other's.

@@ -22,7 +22,7 @@ const INSTALL: &str = "sudo apt-get install gcc-12-offload-amdgcn, or the one fo
 pub(crate) struct Gcc {
     pub path: String,
     pub version: String,
-    /// The compiler's, the linker's and the offload compiler's.
+    /// The programs of the compiler, the linker and the offload compiler.
     programs: Vec<String>,
     /// What those read and no depfile lists, or would read if it were there.
     files: Vec<String>,
@@ -54,7 +54,7 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
     let source =
         words![..&start, seed.clone(), ..front_end(options), ..Tracking::Depfile.words(), Word::Source];
     let compile = if processor == "fiji" {
-        // GCC matches isa("fiji") only, and would take the base function for isa("gfx803") in silence.
+        // GCC matches isa("fiji") only, and would silently pick the base function for isa("gfx803").
         let text = Word::Derived(|names| {
             in_scratch(if names.source.ends_with(".c") { "source.i" } else { "source.ii" })
         });
@@ -215,7 +215,7 @@ impl Toolchains {
                 runtimes.extend(probe.is_file(&files[0]).then(|| (name, files.into())));
             }
             let own = ["specs", "libgomp.spec", "crtoffloadtable.o"].map(|name| format!("{host}/{name}"));
-            // The compiler that mkoffload starts takes the working folder for one of its own.
+            // The compiler that mkoffload starts also searches the working folder for its own files.
             let files = own.into_iter().chain(["specs".into(), format!("{machine}/{major}/specs")]).collect();
             Ok(Gcc { path: path.into(), version, programs, files, runtimes })
         });

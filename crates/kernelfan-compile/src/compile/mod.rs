@@ -1,4 +1,4 @@
-//! One compile: a plan applied to a kernel's sources. It runs as graphs of steps, and what comes back is checked.
+//! One compile: a plan applied to a kernel's sources. It runs as graphs of steps, and its output is checked.
 
 mod notes;
 mod output;
@@ -24,7 +24,7 @@ pub struct Compile {
 }
 
 impl Compile {
-    /// Covers all but the content of the sources and their headers.
+    /// A key that covers everything except the content of the sources and their headers.
     pub fn key(&self) -> Digest {
         Key::new("recipe 1")
             .part(self.plan.digest)
@@ -34,8 +34,8 @@ impl Compile {
             .finish()
     }
 
-    /// The key in the cache, under which the sets of headers that these sources read are listed. It leaves out where
-    /// the toolchain lies, so it goes with the plan's `roots`.
+    /// The key in the cache, under which the sets of headers that these sources read are listed. It leaves out the
+    /// toolchain's location, so it must be used together with the plan's `roots`.
     pub fn cache_key(&self, files: &Files) -> Digest {
         let sources = Inputs::new(self.sources.iter().map(|source| files.content(source)).collect());
         let key = Key::new("compile").part(KEY_VERSION).part(self.plan.portable_digest(files));

@@ -1,4 +1,4 @@
-//! What a compile knows of its result beyond the bytes and the messages.
+//! Metadata about a compile's result, besides its output and messages.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct Notes {
     pub is_in_parts: bool,
     /// The archs of a host object whose device code failed, if that is all that did.
     pub failed_archs: Vec<String>,
-    /// By arch, once they have been looked for.
+    /// The spills of called functions by arch, once they have been determined.
     pub callee_spills: Option<BTreeMap<String, CalleeSpills>>,
 }
 

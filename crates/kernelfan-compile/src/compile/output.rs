@@ -41,7 +41,8 @@ impl Compile {
         }
     }
 
-    /// Facts that tie `outcome` to the toolchain's folders, if its output or its messages may hold one.
+    /// Inputs that tie `outcome` to the toolchain's location, if its output or its messages may
+    /// contain a toolchain path.
     pub(crate) fn toolchain_pins(&self, outcome: &Outcome, files: &Files) -> Option<Inputs> {
         let (plan, output) = (&self.plan, outcome.outputs.first().map_or(&[][..], |output| output.bytes()));
         // The device code in a host object may be compressed.
@@ -59,7 +60,7 @@ impl Compile {
         })
     }
 
-    /// For each of the request's archs.
+    /// The format versions for each of the request's archs.
     pub fn versions(&self, bytes: &[u8]) -> Vec<CodeVersions> {
         let of_arch = |arch: &Arch| match arch.vendor {
             Vendor::Nvidia if !arch.is_ptx() => CodeVersions::default(),

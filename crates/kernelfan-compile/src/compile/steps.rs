@@ -36,7 +36,7 @@ impl Compile {
     /// Runs the plain commands, with a step for each stage and source.
     pub(crate) async fn run_plain(&self, task: &Task) -> Outcome {
         let step = |StageRun { stage, source, parts, part }| {
-            // Without its position in the name, a source's result also serves kernels that link it elsewhere.
+            // Without its position in the name, a source's result can be reused by kernels that link it elsewhere.
             let name =
                 part.as_ref().map_or_else(|| self.output_name(), |_| format!("part.{}", stage.extension));
             let (role, reads) = match stage.input {
@@ -50,7 +50,7 @@ impl Compile {
                 outputs: vec![StepFile { id: part.unwrap_or_else(|| name.clone()), name: name.clone() }],
                 ..Step::new(role, self.fill(&stage.commands, source, &parts, &name))
             };
-            // The result of a lone stage is stored as the compile's own.
+            // The result of the only stage is stored as the compile's own.
             if self.plan.stages.len() > 1 { step } else { step.unstored() }
         };
         let steps: Vec<_> = self.stage_runs().into_iter().map(step).collect();

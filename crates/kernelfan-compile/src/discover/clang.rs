@@ -21,7 +21,7 @@ use crate::toolchains::WITHHELD;
 use crate::{CompileOptions, PlanRequest, Toolchain, Toolchains, words};
 
 pub(crate) const INSTALL: &str = "sudo apt-get install clang-19 lld-19 llvm-19";
-/// Older versions are tried only when no other will do.
+/// Older versions are tried only when no other works.
 pub(crate) const OLDEST_TESTED: u32 = 19;
 const OBEYS_EPOCH_FROM: u32 = 16;
 const HEADER_FOLDER_OPTIONS: [&str; 4] = ["-I", "-isystem", "-iquote", "-idirafter"];
@@ -60,7 +60,7 @@ pub(crate) struct DriverCalls {
     /// A config file adds to the arguments, or the driver warns of them.
     pub(crate) is_configured: bool,
     files: Vec<String>,
-    /// What the flags in its config files lead to.
+    /// The files that the flags in its config files refer to.
     configured: FlagInputs,
     /// The device libraries, in the order in which they are linked.
     pub libraries: Vec<String>,
@@ -101,9 +101,9 @@ pub(crate) fn line_tables(options: &CompileOptions) -> Option<&'static str> {
     options.debug.then_some("-gline-tables-only")
 }
 
-/// Bitcode that no pass has touched, for a later link.
+/// Unoptimized bitcode, for a later link.
 pub(crate) const RAW_BITCODE: [&str; 4] = ["-c", "-emit-llvm", "-Xclang", "-disable-llvm-passes"];
-/// Joins all parts into the first before any is optimized.
+/// Links all parts into the first one before any is optimized.
 pub(crate) const LINKED_PARTS: Word = Word::Parts(&["-Xclang", "-mlink-bitcode-file", "-Xclang"]);
 
 /// The major version of the clang that wrote some bitcode, or 0. No older one can read it.
@@ -256,7 +256,8 @@ impl Toolchains {
         let mut search =
             SearchPath { preamble: driver[0].preamble.clone(), ..self.clang_search_path(dialect)? };
         if driver[0].has_options_for_one_pass {
-            // The host and each arch may then search other folders, in another order, than the one pass that was asked.
+            // The host and each arch may then search other folders, in another order, than the
+            // one pass that was probed.
             let named = driver[0].calls.iter().flat_map(|call| values(call, &HEADER_FOLDER_OPTIONS));
             let new: BTreeSet<_> =
                 named.map(spell).filter(|folder| !search.angled.contains(folder)).collect();
@@ -317,7 +318,7 @@ impl Toolchains {
         command.extend(["-###".into(), "-v".into()]);
         let driver = self.probe(Key::new("driver").list(&command), |probe| {
             let given = ExpandedFlags::new(probe, &command[1..]);
-            // The driver takes a precompiled header that lies beside an `-include` in its place.
+            // The driver replaces an `-include` with a precompiled header if it finds one next to that file.
             for header in values(&given.pieces(), &["-include", "--include"]) {
                 probe.is_file(&format!("{header}.pch"));
                 probe.is_file(&format!("{header}.gch"));
@@ -326,7 +327,7 @@ impl Toolchains {
             probe.depend_on(&clang.bin);
             let mut calls: Vec<_> =
                 log.lines().filter(|line| line.starts_with(" \"")).filter_map(shlex::split).collect();
-            // `-v` was added only for this question, and is no part of the real call.
+            // `-v` was added only for this probe, and is no part of the real call.
             calls.iter_mut().for_each(|call| call.retain(|word| word != "-v"));
             if calls.is_empty() || log.lines().any(|line| !line.starts_with(' ') && line.contains("error: "))
             {
@@ -350,7 +351,7 @@ impl Toolchains {
                     ));
                 };
                 driver.programs.push(program);
-                // The driver's own names for the input and its temporary files are no files of the project's.
+                // The driver's own names for the input and its temporary files are not project files.
                 let is_own = |position: usize| {
                     position > 0 && matches!(call[position - 1].as_str(), "-o" | "-main-file-name")
                 };
@@ -396,7 +397,8 @@ fn roots_of(clang: &Clang, library: Option<&String>) -> Roots {
     others.fold(Roots::default().with("clang", llvm), |roots, (name, folder)| roots.with(name, folder))
 }
 
-/// Rests the answer on the config files that `-v` names, and on the folders where new ones would count.
+/// Makes the probe's result depend on the config files that `-v` names, and on the folders where new
+/// ones would be picked up.
 fn depend_on_configuration(probe: &mut Probe, log: &str) -> Result<FlagInputs, Problem> {
     let mut flags = Vec::new();
     for (label, path) in log.lines().filter_map(|line| line.split_once(": ")) {

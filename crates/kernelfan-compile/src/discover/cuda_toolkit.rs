@@ -85,7 +85,8 @@ pub(crate) fn ptx_file(arch: &Arch) -> Word {
     if arch.is_ptx() { Word::Output } else { in_scratch("code.ptx").into() }
 }
 
-/// The compiler in a command such as `ccache nvcc -w`. CMake's users may name clang there, which is no toolkit.
+/// The compiler in a command such as `ccache nvcc -w`. CMake's users may name clang there, which is not
+/// part of a CUDA toolkit.
 fn nvcc_in(command: &str) -> Option<String> {
     let words = if Path::new(command).is_file() { vec![command.into()] } else { shlex::split(command)? };
     let program =
@@ -97,7 +98,7 @@ fn nvcc_in(command: &str) -> Option<String> {
     }
 }
 
-/// How to get a toolkit for an arch that the one at hand does not know.
+/// How to get a toolkit for an arch that the current one does not support.
 fn other_toolkit(arch: &Arch) -> String {
     let release = match arch.rank().unwrap_or_default().0 {
         ..50 => "CUDA 11.8 is the last for these GPUs",
@@ -143,7 +144,7 @@ impl Toolchains {
 
     /// The first toolkit that knows all of the request's archs, and why it was chosen.
     pub(crate) fn choose_toolkit(&self, request: &PlanRequest) -> Result<(Toolkit, String), Problem> {
-        // nvcc answers nothing without a host compiler, and for one of another machine it looks for other folders.
+        // nvcc prints nothing without a host compiler, and with a cross compiler it looks in other folders.
         let native = CompileOptions { host_target: None, ..(*request.options).clone() };
         let host = self
             .host_compiler(&native)

@@ -64,7 +64,7 @@ pub(crate) fn folder_in(name: &str) -> Option<String> {
 /// The environments that a project may take its tools from.
 #[derive(Default)]
 pub(crate) struct Environments {
-    /// The project's pixi environment, which counts before all others.
+    /// The project's pixi environment, which takes precedence over all others.
     pub(crate) pinned: Option<String>,
     /// The project's own Python environment.
     python: Option<String>,
@@ -86,7 +86,7 @@ impl Environments {
     /// Conda's: the project's, then the active one.
     pub(crate) fn conda(&self) -> Vec<String> {
         let prefixes = self.pinned.iter().cloned().chain(folder_in("CONDA_PREFIX"));
-        // On Windows, all but Python lies one folder down.
+        // On Windows, everything except Python is one folder deeper.
         prefixes
             .flat_map(|prefix| {
                 (SYSTEM == System::Windows).then(|| format!("{prefix}/Library")).into_iter().chain([prefix])

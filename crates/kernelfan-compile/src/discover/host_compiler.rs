@@ -32,7 +32,7 @@ pub struct HostFacts {
     pub search: SearchPath,
     /// The user's flags, with those in their response files.
     pub flags: Vec<String>,
-    /// CUDA's headers refuse its version, in these words.
+    /// The error message, if CUDA's headers reject its version.
     pub refusal: Option<String>,
 }
 
@@ -42,8 +42,8 @@ impl Toolchains {
         self.chosen_host_compiler(options.toolchain.as_deref(), flagged, HostTarget::of(options)?.as_ref())
     }
 
-    /// The flags beat the manifest, which beats the variables. In a cross build, a variable that names a compiler for
-    /// another machine is passed over, since it was probably set for native builds.
+    /// The flags override the manifest, which overrides the variables. In a cross build, a variable that names a
+    /// compiler for another machine is ignored, since it was probably set for native builds.
     pub(crate) fn chosen_host_compiler(
         &self,
         toolchain: Option<&str>,

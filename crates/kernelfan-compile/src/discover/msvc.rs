@@ -45,7 +45,7 @@ impl Toolchains {
             let flagged = values(&pieces, &["-I", "/I", "--include-path", "-isystem", "--system-include"]);
             let systems = os::microsoft_tool("cl").map(|(_, folders)| folders).unwrap_or_default();
             let flagged = flagged.into_iter().map(|folder| spell(folder.trim_matches('"')));
-            // `cl` also looks beside every file that is still open, so no place is sure to be the last.
+            // `cl` also looks beside every file that is still open, so the search order is not fixed.
             let search = SearchPath {
                 angled: flagged.chain(header_folders(&log)).chain(systems).collect(),
                 is_unordered: true,

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::Toolchains;
 use crate::graph::classify;
 
-/// Libraries that compilers load, but that have no part in what they write.
+/// Libraries that compilers load, but that do not affect their output.
 const IRRELEVANT_LIBRARIES: [&str; 16] = [
     "libc.",
     "libdl.",
@@ -33,7 +33,7 @@ const IRRELEVANT_LIBRARIES: [&str; 16] = [
     "libz3.",
     "ld-linux",
 ];
-/// How a program starts on Linux, on Windows and on macOS. Any other file is a script.
+/// The magic bytes of a program on Linux, Windows and macOS. Any other file is a script.
 const BINARY_STARTS: [&[u8]; 4] = [b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 /// The drivers of clang, GCC, nvcc and ocloc each hold one of these, and a program that only calls them does not.
 const DRIVER_MARKS: [&str; 4] =
@@ -59,7 +59,7 @@ pub(crate) fn leading_number(text: &str) -> Option<u32> {
     text.split(|char: char| !char.is_ascii_digit()).next()?.parse().ok()
 }
 
-/// The folders that `pattern` names, where a `*` stands for a part of one step. Higher versions come first.
+/// The folders that `pattern` names, where a `*` stands for a part of one path component. Higher versions come first.
 pub fn folders(probe: &mut Probe, pattern: &str) -> Vec<String> {
     let Some((before, after)) = pattern.split_once('*') else {
         return probe.is_folder(pattern).then(|| pattern.into()).into_iter().collect();
@@ -75,7 +75,7 @@ pub fn folders(probe: &mut Probe, pattern: &str) -> Vec<String> {
     names.iter().flat_map(|name| folders(probe, &format!("{folder}/{name}{after}"))).collect()
 }
 
-/// ccache and its like put links with compilers' names on PATH. They would put a second cache under ours.
+/// ccache and similar tools put symlinks with compilers' names on PATH. They would put a second cache under ours.
 pub fn is_ccache_symlink(path: &Path) -> bool {
     path.real_path().is_ok_and(|real| {
         ["ccache", "sccache", "distcc"].iter().any(|name| real.ends_with(os::program_file(name)))
@@ -173,7 +173,7 @@ impl Toolchains {
         })
     }
 
-    /// What has to stand among the tools of a job that runs these `compilers`.
+    /// The marker to add to a job's tools so that it is traced, if any of these `compilers` is a wrapper.
     pub(crate) fn tracing_for<'a>(&self, compilers: impl IntoIterator<Item = &'a String>) -> Option<String> {
         compilers.into_iter().any(|compiler| self.is_wrapper(compiler)).then(|| TRACED.into())
     }
@@ -213,7 +213,8 @@ fn is_binary(file: &[u8]) -> bool {
     BINARY_STARTS.iter().any(|start| file.starts_with(start))
 }
 
-/// Messages lose the project's path. A toolchain that lies inside the project must keep it, to be known as one.
+/// The project's path is normally removed from messages. A toolchain inside the project needs it
+/// kept, to be recognized.
 fn run_question(probe: &mut Probe, job: Job) -> Outcome {
     let project = path::join(&path::spell(probe.engine().files().root()), "");
     let keeps_paths = job.commands[0].iter().any(|word| word.contains(&project));

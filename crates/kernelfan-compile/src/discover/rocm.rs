@@ -32,7 +32,7 @@ pub(crate) struct Libraries {
     /// That installation, if it has HIP's headers.
     pub hip: Option<String>,
     names: Vec<String>,
-    /// Its functions ask a control library whether denormals are flushed.
+    /// Whether its functions read the denormal mode from a control library.
     reads_flush_control: bool,
 }
 
@@ -76,7 +76,7 @@ pub(crate) struct Rocm {
 }
 
 impl Rocm {
-    /// Left to itself, Debian's clang 19 writes version 5 and links the library for version 4.
+    /// By default, Debian's clang 19 writes version 5 and links the library for version 4.
     pub(crate) fn version(&self) -> String {
         format!("-mcode-object-version={}", self.version)
     }
@@ -112,7 +112,7 @@ impl Rocm {
 }
 
 impl Toolchains {
-    /// `check` may refuse a clang for reasons of the language's own.
+    /// `check` may reject a clang for reasons specific to the language.
     pub(crate) fn rocm(
         &self,
         request: &PlanRequest,

@@ -19,7 +19,7 @@ pub(crate) fn search_path(probe: &mut Probe, log: &str, preamble: String) -> Opt
             _ => list.iter_mut().for_each(|list| list.extend(line.strip_prefix(' ').map(spell))),
         }
     }
-    // The output does not say where a missing folder would stand, and first is the safe guess.
+    // The output does not say where a missing folder belongs in the order, and putting it first is the safe guess.
     path.angled = [missing, path.angled, duplicates].concat();
     path.is_unordered = passes > 1;
     for list in [&mut path.quoted, &mut path.angled] {

@@ -15,7 +15,7 @@ const OUTPUT: &str = "bundle";
 /// In an offload bundle, the name of an entry is this and a target ID.
 const ENTRY: &str = "hipv4-amdgcn-amd-amdhsa--";
 
-/// What is to be made of the members.
+/// Describes the bundle to make from the members.
 #[derive(Clone, Copy)]
 pub struct BundleKind<'a> {
     pub format: BundleFormat,

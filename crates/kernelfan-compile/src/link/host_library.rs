@@ -22,10 +22,10 @@ const MACHINES: [(&str, &str, u16); 5] = [
     ("loongarch64", "loongarch64", 258),
 ];
 
-/// What the runtimes need of Linux. An object for Windows names such libraries itself.
+/// The system libraries that the runtimes need on Linux. An object for Windows names such libraries itself.
 const SYSTEM_LIBRARIES: [&str; 4] = ["stdc++", "dl", "rt", "pthread"];
 
-/// Another kind of machine than this one.
+/// The machine that a cross build is for.
 #[derive(Clone)]
 pub struct HostTarget {
     /// As GNU's tools spell it: `aarch64-linux-gnu`.
@@ -105,7 +105,7 @@ impl Linking {
 
 /// The objects of one language in a library.
 struct Group {
-    /// For all of their archs, and with the options of the one that asks most of the device link.
+    /// The plan for all of their archs, with the options of the member that needs the most from the device link.
     plan: CompilePlan,
     link: HostLink,
     relocatable: Vec<String>,
@@ -242,10 +242,10 @@ impl Toolchains {
     }
 }
 
-/// Puts the `-L` and `-l` among the members' flags before the runtime's, and drops what stands twice.
+/// Puts the `-L` and `-l` among the members' flags before the runtime's, and drops duplicates.
 fn add_own_libraries(linking: &mut Linking, members: &[BundleMember]) {
     let pieces = ExpandedFlags::pieces_of(members.iter().flat_map(|member| &member.options.flags));
-    // nvcc's `-lineinfo` and its like start as a library does.
+    // nvcc's `-lineinfo` and similar options also start with `-l`.
     let is_library = |name: &&str| !["ineinfo", "ib", "ink", "to", "toir", "dir"].contains(name);
     let libraries = values(&pieces, &["-l", "--library"]).into_iter().filter(is_library);
     linking.libraries.splice(0..0, libraries.map(String::from));

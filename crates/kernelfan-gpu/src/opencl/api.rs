@@ -1,4 +1,4 @@
-//! OpenCL's functions, error names and calling habits. It does not know what kernelfan wants from them.
+//! OpenCL's functions, error names and calling conventions, with no logic specific to kernelfan.
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
@@ -120,7 +120,7 @@ pub(crate) fn bytes(ask: impl Fn(usize, *mut c_void, *mut usize) -> i32) -> Opti
     if ask(0, ptr::null_mut(), &mut size) != 0 || size == 0 {
         return None;
     }
-    // Words, since some drivers store a number through the pointer and expect it aligned.
+    // The buffer is made of 64-bit words, since some drivers store a number through the pointer and expect it aligned.
     let mut words = vec![0_u64; size.div_ceil(8)];
     let status = ask(size, words.as_mut_ptr().cast(), ptr::null_mut());
     (status == 0).then(|| words.into_iter().flat_map(u64::to_ne_bytes).take(size).collect())

@@ -1,4 +1,4 @@
-//! Describes a device from its answers to `clGetDeviceInfo`. It does not know how they are fetched.
+//! Describes a device from its answers to `clGetDeviceInfo`. The caller fetches them.
 
 use crate::{Device, library, target};
 

@@ -12,7 +12,7 @@ const DESTINATION: u32 = 0x007f_0000;
 const LITERAL_WITHIN: usize = 6;
 
 pub(crate) struct Callees<'a> {
-    /// The functions that are no kernels, by address.
+    /// The functions that are not kernels, by address.
     functions: HashMap<u64, &'a Symbol<'a>>,
     graph: CallGraph,
 }
@@ -30,7 +30,8 @@ impl<'a> Callees<'a> {
             let words = code.as_chunks::<4>().0;
             let is_get_pc = |&at: &usize| GET_PC.contains(&(u32::from_le_bytes(words[at]) & !DESTINATION));
             for next in (0..words.len()).filter(is_get_pc).map(|at| at + 1) {
-                // Instructions are not told from literals, but no other word leads to the very start of a function.
+                // Instructions are not distinguished from literals here, but no other word points at the
+                // exact start of a function.
                 let origin = caller.value.wrapping_add(4 * next as u64);
                 let targets = words[next..].iter().take(LITERAL_WITHIN);
                 let mut targets =

@@ -82,7 +82,7 @@ struct ArgumentMetadata {
 }
 
 impl ArgumentMetadata {
-    /// `None` for those that the runtime fills in.
+    /// `None` for the hidden arguments that the runtime fills in.
     fn of_launch(&self) -> Option<Argument> {
         let kind = match &*self.kind {
             "by_value" => "value",

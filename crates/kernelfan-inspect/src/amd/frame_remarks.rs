@@ -1,4 +1,5 @@
-//! Reads clang's `stack-frame-layout` remarks, which alone have the spills of the functions that AMD kernels call.
+//! Reads clang's `stack-frame-layout` remarks, which are the only source for the spills of the functions
+//! that AMD kernels call.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! What each AMD GPU has room for, and the waves per SIMD that LLVM derives from it. Knows no file format.
+//! The resource limits of each AMD GPU, and the waves per SIMD that LLVM derives from them. It parses no file format.
 
 use crate::{Function, Limit, fewer_to_gain};
 
@@ -39,7 +39,7 @@ pub(crate) struct Launch {
 impl AmdLimits {
     /// `None` for a generation whose limits are not known here.
     pub(crate) fn named(processor: &str) -> Option<Self> {
-        // A generic target has the limits of its least member.
+        // A generic target has the limits of its most limited member.
         let number = match processor.strip_prefix("gfx")? {
             "9-generic" => "900",
             "9-4-generic" => "942",
@@ -121,7 +121,7 @@ impl AmdLimits {
 
     fn limits(&self, launch: &Launch) -> [(Limit, u32); 5] {
         let with_shared = self.by_workgroups(launch, launch.shared);
-        // Registers come last among equals: a compiler uses as many as the other limits leave free.
+        // On a tie, registers are named last, because a compiler uses as many as the other limits leave free.
         [
             (Limit::WorkgroupSize, self.by_workgroups(launch, 0).max(with_shared)),
             (Limit::Shared, with_shared),

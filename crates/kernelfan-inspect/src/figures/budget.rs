@@ -13,7 +13,7 @@ pub struct Budget {
     /// In bytes, for the whole output.
     pub file_size: Option<u64>,
     pub functions: Option<NameSelector>,
-    /// Unless code gave it.
+    /// Its place in the manifest, unless it was set in code.
     pub place: Option<Place>,
 }
 
@@ -36,7 +36,7 @@ impl Budget {
         Some(&self.functions.as_ref()?.unmatched_plain(all.map(names_of))?.value)
     }
 
-    /// For a message.
+    /// How messages name this budget.
     pub fn title(&self) -> String {
         match &self.place {
             Some(place) => format!("the budget at {}:{}", place.path().display(), place.line()),

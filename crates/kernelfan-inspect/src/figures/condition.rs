@@ -6,7 +6,7 @@ use kernelfan_model::{Error, Result};
 
 const LONGEST: usize = 2000;
 const DEEPEST: usize = 50;
-/// From those that bind least. A longer one stands before its own start.
+/// Binary operators, from the lowest precedence up. An operator comes before any that is a prefix of it.
 const BINARY: [&[&str]; 10] = [
     &["||"],
     &["&&"],

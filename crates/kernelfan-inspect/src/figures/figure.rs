@@ -1,8 +1,8 @@
-//! What a compiled function asks of the GPU, and the figures that budgets and baselines hold it to.
+//! A compiled function's resource usage, and the figures that budgets and baselines check.
 
 use serde::{Deserialize, Serialize};
 
-/// An entry point and what it asks of the GPU. A figure that the vendor does not give is `None`.
+/// An entry point and its resource usage. A figure that the vendor does not give is `None`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -51,7 +51,7 @@ pub struct Function {
     pub available_shared: Option<u32>,
     /// The workgroup size that the function requires.
     pub workgroup: Option<[u32; 3]>,
-    /// What holds `occupancy` below `max_occupancy`: `registers`, `sgprs`, `shared`, `barriers` or `workgroup size`.
+    /// What keeps `occupancy` below `max_occupancy`: `registers`, `sgprs`, `shared`, `barriers` or `workgroup size`.
     pub limited_by: Option<String>,
     /// How many `registers` fewer would raise `occupancy`, if that alone would.
     #[serde(default)]
@@ -73,7 +73,7 @@ pub struct Function {
 impl Function {
     pub(crate) const UNKNOWN_LIMITS: &str = "this kernelfan does not know the GPU's limits";
 
-    /// Whether `name` is its symbol or its name. A name also stands for its overloads and template instances.
+    /// Whether `name` is its symbol or its name. A name also matches its overloads and template instances.
     pub fn is_named(&self, name: &str) -> bool {
         let rest = self.name.strip_prefix(name);
         self.symbol == name || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
@@ -93,7 +93,7 @@ pub struct Argument {
     pub kind: Option<String>,
     /// Its bytes.
     pub size: Option<u32>,
-    /// Where those lie in the block of all arguments.
+    /// Its offset in the block of all arguments.
     pub offset: Option<u32>,
 }
 

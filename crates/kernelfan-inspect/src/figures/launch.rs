@@ -1,4 +1,4 @@
-//! Tells from a function's figures that no call can launch it. Compilers let such a function pass.
+//! Detects from a function's figures that it can never be launched. Compilers accept such a function.
 
 use crate::Function;
 

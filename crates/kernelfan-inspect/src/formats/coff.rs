@@ -21,7 +21,7 @@ impl<'a> CoffSections<'a> {
     }
 
     fn within(file: &impl Object<'a>) -> Option<Self> {
-        // Microsoft's tools cut a section's name to eight letters.
+        // Microsoft's tools truncate a section's name to eight letters.
         let data = |starts: &[&str]| {
             let is_wanted = |name: &str| starts.iter().any(|start| name.starts_with(start));
             let section = file.sections().find(|section| section.name().is_ok_and(is_wanted));

@@ -1,4 +1,4 @@
-//! Tells GPU code from other files, so that an output replaces nothing that it could not have been.
+//! Distinguishes GPU code from other files, so that an output never replaces a file of another kind.
 
 use memchr::memmem;
 use object::elf;
@@ -17,8 +17,8 @@ const EMBEDDING_MARKS: [&str; 6] = [
 /// SPIR-V, an offload bundle, a compressed one and a fatbin.
 const MAGICS: [&[u8]; 4] = [b"\x03\x02\x23\x07", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB", b"\x50\xed\x55\xba"];
 
-/// Whether `bytes` look like an output: code for a GPU, or a bundle, object or executable that holds some.
-/// It does not check that they are whole.
+/// Whether `bytes` look like an output: code for a GPU, or a bundle, object or executable that holds some. It does not
+/// check that they are complete.
 pub fn has_device_code(bytes: &[u8]) -> bool {
     let has = |text: &str| memmem::find(bytes, text.as_bytes()).is_some();
     let half_word = |at: usize| bytes.get(at..)?.first_chunk().copied().map(u16::from_le_bytes);

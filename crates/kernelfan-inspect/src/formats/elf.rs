@@ -1,4 +1,4 @@
-//! A 64-bit little-endian ELF file whose parts are all present. Knows no vendor's contents.
+//! Parses a 64-bit little-endian ELF file, and checks that it is complete. Vendor-specific contents are read elsewhere.
 
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64};
@@ -48,7 +48,7 @@ pub(crate) struct Symbol<'a> {
 }
 
 impl<'a> Elf<'a> {
-    /// `kind` names what the file should be, for the error when it is no ELF file.
+    /// `kind` names what the file should be, for the error when it is not an ELF file.
     pub(crate) fn parse(bytes: &'a [u8], kind: &'static str) -> Result<Self, Damage> {
         if !bytes.starts_with(b"\x7fELF\x02\x01") {
             return Err(Damage::WrongKind(kind));

@@ -24,7 +24,7 @@ pub fn device_image(executable: &[u8]) -> Result<&[u8], Damage> {
 pub(crate) fn functions(bytes: &[u8], machine: Option<u8>, target_id: &str) -> Result<Vec<Function>, Damage> {
     let mut damage = Damage::NoDeviceImage;
     for image in images(bytes)? {
-        // GCC turns xnack off unasked.
+        // GCC turns xnack off even if the target does not ask for that.
         match amd::functions(image, machine, target_id, Unnamed::MayBeSet, None) {
             Ok(mut functions) => {
                 functions.retain(|function| !RUNTIME.contains(&function.symbol.as_str()));

@@ -18,7 +18,7 @@ pub struct HostObject<'a> {
     pub has_bitcode: bool,
 }
 
-/// The names that a host object defines or registers with the runtime. They tell its kernels from the others in
+/// The names that a host object defines or registers with the runtime. They distinguish its kernels from the others in
 /// linked code, also where the object itself has no machine code yet.
 pub struct KernelSymbols {
     names: FxHashSet<Vec<u8>>,
@@ -75,7 +75,7 @@ impl<'a> HostObject<'a> {
         Ok(Self { images: nvidia.or_else(amd).transpose()?, has_bitcode })
     }
 
-    /// The entry points of the image that is what is `expected`.
+    /// The entry points of the image that matches `expected`.
     pub fn functions(&self, expected: Expected, spills: Spills) -> Result<Vec<Function>, Damage> {
         match self.images {
             None if self.has_bitcode => Err(Damage::UnexpectedBitcode),

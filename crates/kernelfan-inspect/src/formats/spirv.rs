@@ -1,4 +1,5 @@
-//! Walks the instructions of a SPIR-V module for its entry points and their work-group sizes. It is no validator.
+//! Walks the instructions of a SPIR-V module for its entry points and their work-group sizes. It does
+//! not validate the module.
 
 use std::collections::{HashMap, HashSet};
 
@@ -79,7 +80,7 @@ fn argument_type(opcode: u16, operands: &[u8], types: &HashMap<u32, Argument>) -
 
 fn entry_points<'a>(mut rest: &'a [u8], imports: &mut Vec<&'a str>) -> Option<Vec<Function>> {
     let (mut functions, mut workgroups) = (Vec::new(), HashMap::new());
-    // A module records no length, so one cut between functions shows only by what it lacks.
+    // A module records no length, so truncation between functions shows only as missing definitions.
     let (mut needed, mut defined) = (HashSet::new(), HashSet::new());
     let (mut has_memory_model, mut in_function) = (false, false);
     let (mut types, mut arguments, mut current) = (HashMap::new(), HashMap::<u32, Vec<_>>::new(), 0);

@@ -55,7 +55,7 @@ pub(crate) fn functions(bytes: &[u8], device: &str) -> Result<Vec<Function>, Dam
             Ok(notes.first().and_then(|note| word(note, 0)).filter(|&family| family != 0))
         };
         check_device(device, note(NOTE_PRODUCT)?, note(NOTE_CORE)?)?;
-        // ocloc lets a call of an unknown function pass. The driver fills in its own symbols.
+        // ocloc accepts a call of an undefined function. The driver fills in its own symbols.
         let is_undefined = |symbol: &&Symbol| {
             symbol.section == 0 && !symbol.name.is_empty() && !symbol.name.contains("INTEL_")
         };

@@ -128,8 +128,8 @@ pub(crate) fn functions(
     Ok(functions)
 }
 
-/// A copy in which each function that claims 255 registers claims 254. nvdisasm refuses to follow the lives of 255, though
-/// the code names only 253 of them.
+/// A copy in which each function that claims 255 registers claims 254. nvdisasm refuses to compute live ranges for 255,
+/// though the code names only 253 of them.
 pub fn with_followable_registers(bytes: &[u8]) -> Vec<u8> {
     let mut copy = bytes.to_vec();
     let attributes = Elf::parse(bytes, KIND).and_then(|elf| attributes(elf.section(".nv.info")));
@@ -191,7 +191,7 @@ fn check_arch(elf: &Elf, arch: &str) -> Result<u32, Damage> {
     } else {
         (elf.flags & 0xff, elf.flags & 0x800 != 0)
     };
-    // Only the recorded command line tells a family's code from plain code.
+    // Only the recorded command line distinguishes family-specific code from plain code.
     let notes = elf.notes(".note.nv.tkinfo", "NVIDIA Corp", NOTE_TOOLKIT)?;
     let option = notes.iter().find_map(|note| {
         let text = String::from_utf8_lossy(note);

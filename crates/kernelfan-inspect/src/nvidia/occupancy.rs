@@ -1,5 +1,5 @@
-//! What each NVIDIA SM has room for, and the warps that fit, by the rules of CUDA's occupancy calculator.
-//! Knows no file format.
+//! The resource limits of each NVIDIA SM, and the warps that fit, by the rules of CUDA's occupancy calculator. It
+//! parses no file format.
 
 use crate::{Function, Limit, fewer_to_gain};
 

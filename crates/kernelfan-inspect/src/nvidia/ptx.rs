@@ -47,7 +47,8 @@ pub(crate) fn functions(bytes: &[u8], arch: &str) -> Result<Vec<Function>, Damag
             }
             "}" => {
                 depth = depth.checked_sub(1).ok_or(broken.clone())?;
-                // The sum lacks what is declared outside the body, so it is worth giving only if it is too much already.
+                // The sum leaves out what is declared outside the body, so it is reported only if it
+                // already exceeds the limit.
                 let excess =
                     shared.take_if(|_| depth == 0).filter(|&sum| sum > MOST_SHARED && !arch.ends_with('a'));
                 if let Some((bytes, function)) = excess.zip(functions.last_mut()) {
@@ -111,7 +112,7 @@ fn array_bytes(tokens: Tokens) -> Option<u32> {
     }
 }
 
-/// Words and single marks, without comments and strings.
+/// Words and single punctuation marks, without comments and strings.
 #[derive(Clone)]
 struct Tokens<'a>(&'a str);
 

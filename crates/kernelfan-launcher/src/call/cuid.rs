@@ -1,6 +1,6 @@
-//! Clang names a symbol in HIP's device code after a hash of the source's path and of every option, its "cuid". Asking
-//! for the steps adds an option, and so gives another hash. The call's own is therefore computed here, and is trusted
-//! only if the same sum, with that option added, is what clang answered.
+//! Clang names a symbol in HIP's device code after a hash of the source's path and of every option, its "cuid". Listing
+//! the steps adds an option, and so gives another hash. The call's own is therefore computed here, and is trusted only
+//! if the same computation, with that option added, gives the hash that clang printed.
 
 use std::path::Path;
 
@@ -21,7 +21,7 @@ impl CompilerCall {
             .any(|option| option.name.starts_with("-cuid=") || option.name == "-fuse-cuid=none")
     }
 
-    /// The call as it was written, asking for its steps.
+    /// The call as it was written, with the option that lists its steps.
     pub(crate) fn cuid_question(&self, program: &str) -> Vec<String> {
         let words = self.options.iter().flat_map(|option| option.words.iter().map(String::as_str));
         [program].into_iter().chain(words).chain([QUESTION]).map(String::from).collect()

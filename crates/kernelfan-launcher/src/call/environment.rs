@@ -1,12 +1,12 @@
 //! The variables of a build system's call that reach the compiler's steps, and so are in their keys.
 //!
-//! The list holds only for the compilers themselves. A test records each `getenv` of theirs and compares.
+//! The list is valid only for the compilers themselves. A test records each `getenv` of theirs and compares.
 
 use kernelfan_model::PassThrough;
 
 use super::Declined;
 
-/// The variables that steer nvcc, clang, GCC or their programs, by how their names start.
+/// The prefixes of the variables that affect nvcc, clang, GCC or their programs.
 const STEERING: &str = "NVCC_ NV_ NVVM LIBNVVM_ NVASM_ NVDISASM_FLAGS NVLINK_FLAGS CICC PTXAS_ CUDAFE_ OCG_ EDG_ \
     INCLUDES SYSTEM_INCLUDES USR_INCLUDE CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH COMPILER_PATH GCC_ G++_ROOT \
     BINUTILS_ROOT CLANG_ LLVM_ LLVMC_ LLVMDIS_ LLD_ OFFLOAD_BUNDLER_ COMPRESSED_BUNDLE_ ROCM_PATH HIP_PATH \
@@ -15,7 +15,7 @@ const STEERING: &str = "NVCC_ NV_ NVVM LIBNVVM_ NVASM_ NVDISASM_FLAGS NVLINK_FLA
 const WITH_SIDE_EFFECTS: &str = "DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CC_PRINT CC_LOG CCC_ LLD_REPRODUCE LD_PRELOAD \
     LD_AUDIT AS_SECURE_LOG_FILE DUMP_KNOBS_TO_FILE FORCE_CLANG_ FORCE_LLD_ GCC_COMPARE_DEBUG";
 
-/// Those that are set, in the order of their names.
+/// The variables from that list that are set, sorted by name.
 pub(crate) fn steering_variables() -> Result<Vec<(String, String)>, Declined> {
     let mut variables = Vec::new();
     for (name, value) in std::env::vars_os() {

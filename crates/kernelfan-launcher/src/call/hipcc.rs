@@ -11,7 +11,7 @@ use super::{CompilerCall, Declined, Driver};
 
 const VERBOSE: &str = "HIPCC_VERBOSE";
 
-/// The call of clang that these words for hipcc come to.
+/// The clang call that this hipcc command expands to.
 pub(crate) fn through_hipcc(words: &[String], folder: &Path) -> Result<CompilerCall, Declined> {
     if variable(VERBOSE).is_some() || variable("HIP_PLATFORM").is_some_and(|platform| platform != "amd") {
         return Err(Declined::new(PassThrough::Option, "HIPCC_VERBOSE or HIP_PLATFORM is set"));

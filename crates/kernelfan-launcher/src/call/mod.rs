@@ -34,7 +34,7 @@ impl Declined {
     }
 }
 
-/// The program that takes a command line apart.
+/// The compiler driver that parses a command line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Driver {
     Nvcc,
@@ -190,7 +190,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// Notes the options in a text that the compiler will read by itself. They must all be settings.
+    /// Records the options in a text that the compiler will read by itself. They must all be settings.
     fn skim(&mut self, text: &str, depth: usize) -> Result<(), Declined> {
         let unclear = || Declined::new(PassThrough::ResponseFile, text);
         let words =

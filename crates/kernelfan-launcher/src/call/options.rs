@@ -27,7 +27,7 @@ const NVCC_SWITCHES: &str = "c:compile dc:device-c dw:device-w cubin ptx MD:gene
     dlto:dlink-time-opt lto cuda fatbin optix-ir ltoir link lib run dryrun keep save-temps jobserver";
 /// These of nvcc's options may also have their value joined to them.
 const NVCC_JOINED: [&str; 7] = ["-D", "-U", "-I", "-L", "-l", "-O", "-t"];
-/// Clang's options whose value is joined to them or is the next word. A longer name stands before its own start.
+/// Clang's options whose value is joined to them or is the next word. A name comes before any that is a prefix of it.
 const CLANG_JOINED: [&str; 20] = [
     "-isystem",
     "-iquote",
@@ -74,7 +74,7 @@ const SIDE_EFFECT_STARTS: &str = "-M -dependency- --dependenc --write- --user-de
     -serialize- --serialize- -frecord- -grecord-command -fdiagnostics-add-output -fdiagnostics-set-output \
     -fdiagnostics-format -fthin-link -gen-cdb -fcrash- --analyze -working-directory -Wa,-a";
 
-/// What an option is to a launcher.
+/// What an option means to the launcher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Input,
@@ -111,7 +111,7 @@ pub struct CallOption {
     pub(super) role: Role,
 }
 
-/// Whether the device code of a call with these options awaits a device link.
+/// Whether the device code of a call with these options still needs a device link.
 pub fn is_relocatable(options: &[CallOption]) -> bool {
     let verdict = |option: &CallOption| match &*option.name {
         "-rdc" => Some(option.value.as_deref() == Some("true")),
