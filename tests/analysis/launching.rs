@@ -1,4 +1,4 @@
-//! A function that compiles, but asks for more than its GPU can launch, draws a warning.
+//! A function that compiles, but asks for more than its GPU can launch, gets a warning.
 
 use crate::support::project::Project;
 

@@ -1,4 +1,4 @@
-//! Whatever happens to the cache or the process costs a compile and at most one warning.
+//! Whatever happens to the cache or the process costs only a recompile and at most one warning.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;

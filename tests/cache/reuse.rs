@@ -1,4 +1,4 @@
-//! What must not cost a compile.
+//! Changes that must not cause a recompile.
 
 use crate::support::project::{KERNEL, Project};
 

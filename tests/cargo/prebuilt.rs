@@ -1,6 +1,6 @@
 //! A package that a crate ships is used if, and only if, it holds what compiling would give.
 //!
-//! `cargo.rs` calls this with a compiled build script, since a second one would compile the library again.
+//! `build_scripts.rs` calls this with a compiled build script, since a second one would compile the library again.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Each kind of failure is told apart, said once, and stops nothing else.
+//! Each kind of failure is distinguished, reported once, and stops nothing else.
 
 use crate::support::project::{PLAIN, Project, Run, strings};
 

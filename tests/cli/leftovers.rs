@@ -1,4 +1,4 @@
-//! However kernelfan ends, and however little it is allowed, it leaves nothing behind and says what is wrong.
+//! However kernelfan ends, and however tight its limits are, it leaves nothing behind and says what is wrong.
 
 use crate::support::project::{PLAIN, Project, is_running, signal, wait_until};
 

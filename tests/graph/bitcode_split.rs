@@ -60,7 +60,7 @@ fn an_edit_that_changes_no_code_stops_after_the_front_end() {
     let project =
         Project::with_kernel(&format!("#include \"v.h\"\n{KERNEL}"), "targets = [\"gfx900\", \"gfx906\"]");
     project.write("v.h", "#ifdef __gfx906__\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n");
-    // The front end, the cut of the library, and the back end, with no plain command after them.
+    // The front end, the library extract, and the back end, with no plain command after them.
     assert!(project.built().units().iter().all(|unit| (2..=3).contains(&jobs(unit))));
     project.edit("v.h", "#else", "#else // a comment\n#warning fresh");
     let run = project.built().compiles(0).says("v.h:4:2: warning: fresh");

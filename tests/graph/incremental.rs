@@ -43,7 +43,7 @@ fn an_edit_compiles_one_part_and_gives_a_clean_builds_bytes() {
         assert!(unit(&run)["command"].is_null() && unit(&run)["commands"].is_null());
         assert_eq!((definitions(&project, "table"), definitions(&project, "helper")), (1, 4));
 
-        // The front end, its assembly, one part and the link. A new built-in takes a new cut of the library as well.
+        // The front end, its assembly, one part and the link. A new built-in needs a new extract of the library too.
         let run = project.assert_rebuilds("k.cl", || project.edit("k.cl", "o[20] = 1", "o[20] = 2"));
         assert_eq!(count(&run, "jobs"), 4);
         let run = project.assert_rebuilds("k.cl", || project.edit("k.cl", "o[20] = 2", "o[20] = cos(*o)"));

@@ -1,4 +1,4 @@
-//! HIP's precompiled header and CUDA's cut-offs save work, and change no byte, message or status.
+//! HIP's precompiled header and CUDA's early cut-offs save work, and change no byte, message or status.
 
 use super::objects::build_counting;
 use crate::support::project::{Project, strings};

@@ -1,4 +1,4 @@
-//! A CMake project gets the launcher from one line, its gates from its database, and a manifest if it wants to move.
+//! A CMake project gets the launcher from one line, its gates from its database, and a manifest if it wants to migrate.
 
 use super::calls::{contents, logged, run_line};
 use crate::support::project::Project;

@@ -1,4 +1,4 @@
-//! The manual's Rust, word for word, so that it is compiled. `examples.rs` holds the pages to this file.
+//! The manual's Rust, word for word, so that it is compiled. `examples.rs` checks that the pages match this file.
 #![allow(dead_code, unexpected_cfgs)]
 
 #[rustfmt::skip]

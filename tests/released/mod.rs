@@ -1,4 +1,5 @@
-//! Holds today's kernelfan to release 0.1.0: what it stored still opens, and what it offered is still there.
+//! Checks that today's kernelfan is compatible with release 0.1.0: what it stored still opens, and what it
+//! offered is still there.
 //!
 //! The release itself wrote everything in `project/` but the sources and the manifest. `calls.txt` and
 //! `json-keys.txt` are lists of what it took and printed. None of these is ever edited or made again.

@@ -1,4 +1,4 @@
-//! Ends every command with status 130 on a signal: in order while it builds, and at once at any other time.
+//! Ends every command with status 130 on a signal: gracefully during a build, and immediately at any other time.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -8,7 +8,7 @@ use kernelfan_engine::os;
 
 use crate::exit::ExitStatus;
 
-/// How long an orderly end may take. It can be stuck, as it is when nobody reads the pipe that the summary goes to.
+/// How long a graceful shutdown may take. It can hang, as when nobody reads the pipe that the summary goes to.
 const LONGEST_ENDING: Duration = Duration::from_secs(10);
 
 static HAS_ARRIVED: AtomicBool = AtomicBool::new(false);

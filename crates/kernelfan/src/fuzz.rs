@@ -1,4 +1,5 @@
-//! Feeds each parser of this crate damaged copies of what real compilers write. `cargo xtask fuzz` runs these for long.
+//! Feeds each parser of this crate damaged copies of what real compilers write. `cargo xtask fuzz`
+//! runs these for longer.
 
 use std::fs;
 use std::path::Path;

@@ -65,6 +65,6 @@ pub mod internal {
     pub use crate::build::WatchedInputs;
 }
 
-/// Differs between any two versions of the library's code, released or not. It is in the keys of what depends on that
-/// code, and not only on a compiler: the answers of probes, the out-dir's snapshot and the launcher's notes.
+/// This differs between any two versions of the library's code, released or not. It is in the keys of what depends on
+/// that code, and not only on a compiler: the answers of probes, the out-dir's snapshot and the launcher's notes.
 const CODE_DIGEST: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("KERNELFAN_SOURCE_HASH"));

@@ -1,4 +1,4 @@
-//! The benchmark. Every figure stands beside a peer's from the same run, and runs of the two take turns.
+//! The benchmark. Every figure is shown beside a competing tool's from the same run, and runs of the two alternate.
 
 mod compiling;
 mod device_code;

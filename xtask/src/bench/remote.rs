@@ -36,7 +36,7 @@ pub(super) fn run(bench: &Bench, project: &Project) -> Result<()> {
     };
     let digests = |report: &Value| built(report).map(|unit| unit["blake3"].clone()).collect::<Vec<_>>();
     let local = digests(&project.report(&mut project.kernelfan("build"))?);
-    // Starts from nothing, and holds the result against the local build's.
+    // Starts from nothing, and compares the result with the local build's.
     let afresh = |build: &mut Command, count: &str| {
         project.remove(&["target", "cache"])?;
         let taken = take(build.arg("--report=report.json"))?;

@@ -67,7 +67,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
     output(with_server(project.program(&sccache)).arg("--zero-stats"))?;
     let [ours, with_ccache, with_sccache] = medians(bench.runs, round)?;
 
-    // A peer that compiled would make the race unfair.
+    // A peer that compiled would make the comparison unfair.
     let hits = edges.len() * bench.runs;
     let said = output(project.program(&ccache).arg("--print-stats"))?;
     ensure!(said.contains(&format!("direct_cache_hit\t{hits}\n")), "ccache missed:\n{said}");

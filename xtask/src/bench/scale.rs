@@ -1,4 +1,5 @@
-//! Builds of very many units. No compiler's time is measured here, so a script that copies real outputs stands in.
+//! Builds of very many units. No compiler's time is measured here, so the compiler is replaced by a script
+//! that copies real outputs.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Holds the live VGPRs that `disasm --live` gives against those that LLVM lists at the start of each block.
+//! Compares the live VGPRs that `disasm --live` gives with those that LLVM lists at the start of each block.
 
 use std::collections::{BTreeSet, HashMap};
 use std::process::Command;

@@ -110,7 +110,7 @@ fn edit_kernel(project: &Project, random: &mut Rng) -> Result<Option<String>> {
         1..=6 => write(&path, header(project, kernel, level, random)).map(|()| format!("write {name}"))?,
         7..=21 if may_go => fs::remove_file(&path).map(|()| format!("remove {name}"))?,
         22 | 23 => {
-            // Only the ctime tells of this edit.
+            // Only the ctime reveals this edit.
             let (text, time) = (fs::read_to_string(&path)?, path.metadata()?.modified()?);
             let Some(at) = text.find("+ ") else { return Ok(None) };
             fs::write(&path, format!("{}+ {}{}", &text[..at], random.u8(..10), &text[at + 3..]))?;
@@ -118,7 +118,7 @@ fn edit_kernel(project: &Project, random: &mut Rng) -> Result<Option<String>> {
             format!("edit {name}, and keep its size and mtime")
         }
         24 => {
-            // GCC takes two equal files under `#pragma once` for one if their times are equal.
+            // Under `#pragma once`, GCC treats two equal files as the same file if their times are equal.
             let time = SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000 + random.u64(..2));
             File::open(&path)?.set_modified(time).map(|()| format!("touch {name}"))?
         }

@@ -1,4 +1,4 @@
-//! The central property at length: after any sequence of edits, an incremental build equals a clean one.
+//! A long-running test of the central property: after any sequence of edits, an incremental build equals a clean one.
 
 mod edits;
 mod project;
@@ -82,7 +82,7 @@ const BACKENDS: [Backend; 11] = {
 /// The stand-in's project has this many kernels, each with headers of its own. So one build tries many short runs of
 /// edits, and an edit that is noticed seldom hides one that is not.
 const STAND_IN_KERNELS: usize = 32;
-/// The stand-in's outputs are compared with its own function after each build, and against a clean build this often.
+/// The stand-in's outputs are compared with its own function after each build, and with a clean build this often.
 const CLEAN_EVERY: usize = 25;
 
 pub(crate) fn run(options: &Options) -> Result<()> {

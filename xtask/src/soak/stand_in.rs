@@ -1,4 +1,4 @@
-//! A compiler that takes a millisecond. It answers kernelfan's questions as clang would, preprocesses what the soak
+//! A compiler that takes a millisecond. It answers kernelfan's probes as clang would, preprocesses what the soak
 //! writes, and puts a hash of all that it read into a SPIR-V module. It shares no code with kernelfan's scanner.
 
 use std::collections::HashSet;

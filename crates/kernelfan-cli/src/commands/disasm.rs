@@ -19,9 +19,9 @@ use crate::render::terminal::{BAD, GOOD};
 use crate::render::{graph, live, terminal};
 use crate::runner;
 
-/// What one of the call's names has led to.
+/// What one of the names on the command line resolves to.
 struct Subject {
-    /// With the project's own out-dir.
+    /// This build uses the project's own out-dir.
     project: Build,
     report: Report,
     /// The build goes to a folder of its own, because the real outputs should not get line tables.
@@ -120,7 +120,7 @@ impl Subject {
         Ok(Self { report: runner::build_as_step(options, &call, &apart, own)?, project, _out_dir: out_dir })
     }
 
-    /// A file with built code may have many kernels and archs, of which the call's other words leave few.
+    /// A file with built code may have many kernels and archs, which the other arguments narrow down.
     fn units(&self, options: &GlobalOptions, args: &DisasmArgs) -> Result<Vec<&Unit>> {
         let mut units: Vec<_> = self.report.units().iter().filter(|unit| unit.output().is_some()).collect();
         if !units.first().is_some_and(|unit| unit.is_ready_made()) {

@@ -1,4 +1,4 @@
-//! `kernelfan doctor`: builds a tiny kernel by every route, in a temporary folder.
+//! `kernelfan doctor`: builds a tiny kernel with every backend, in a temporary folder.
 
 use anyhow::Result;
 use kernelfan::internal::Trial;

@@ -19,13 +19,13 @@ pub(crate) struct Gap {
     archs: Vec<&'static str>,
     /// A product that a newcomer may know the generation by.
     example: &'static str,
-    /// Of the first arch.
+    /// The message for the first arch.
     message: String,
     hint: Option<String>,
 }
 
-/// Asks about each arch that was ever sold, in the first language of `trials` that works for its vendor.
-/// A vendor for which nothing works is left out, since its trials already say what is missing.
+/// Checks each arch that was ever sold, in the first language of `trials` that works for its vendor. A vendor for which
+/// nothing works is left out, since its trials already say what is missing.
 pub(crate) fn gaps(options: &GlobalOptions, folder: &Path, trials: &[Unit]) -> Result<Vec<Gap>> {
     let language = |vendor: Vendor| -> Option<Language> {
         let works = |unit: &&Unit| unit.status().is_success() && unit.target().vendor() == vendor;
@@ -59,7 +59,7 @@ pub(crate) fn gaps(options: &GlobalOptions, folder: &Path, trials: &[Unit]) -> R
     Ok(gaps)
 }
 
-/// Generations that one step would mend are listed together, above that step.
+/// Generations that have the same fix are listed together, above that fix.
 pub(crate) fn print(gaps: &[Gap]) {
     for (position, first) in gaps.iter().enumerate() {
         let shares_mend = |gap: &&Gap| (gap.vendor, &gap.hint) == (first.vendor, &first.hint);

@@ -14,7 +14,7 @@ use crate::args::GlobalOptions;
 use crate::exit::ExitStatus;
 use crate::render::terminal::say;
 
-/// The folders in which sources are looked for, as a glob starts with them.
+/// The folders in which sources are looked for, as glob prefixes.
 const FOLDERS: [&str; 3] = ["", "kernels/", "src/"];
 
 pub(crate) fn run(

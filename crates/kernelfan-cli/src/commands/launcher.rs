@@ -35,7 +35,7 @@ pub(crate) fn run(arguments: &[OsString]) -> Option<ExitCode> {
     if program.to_string_lossy().starts_with('-') || !is_compiler && !is_path {
         return None;
     }
-    // A fault of ours runs the plain compiler, and only the log tells of it.
+    // After a panic in kernelfan the plain compiler runs, so the panic is only logged.
     std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
     if let Launched::Compiled(messages) = kernelfan::launch(arguments) {
         let _ = std::io::stderr().write_all(messages.as_bytes());

@@ -11,7 +11,7 @@ const AMD: [(&str, &str); 4] =
 /// CUDA 13 builds for nothing older.
 const OLDEST_IN_CUDA_13: u32 = 75;
 
-/// The file's text, and what the units need that it cannot give.
+/// The file's text, and the units' requirements that it cannot provide.
 pub(crate) fn manifest(name: &str, units: &[Unit]) -> Result<(String, BTreeSet<&'static str>)> {
     let (mut packages, mut lacking) = (BTreeMap::new(), BTreeSet::new());
     let cuda = if units.iter().any(needs_cuda_12) { "12.9.*" } else { "13.0.*" };

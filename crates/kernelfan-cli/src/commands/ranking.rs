@@ -122,7 +122,7 @@ pub(crate) fn rows<'a>(
     Ok(rows)
 }
 
-/// A disassembler that is missing costs only these counts.
+/// If the disassembler is missing, only these counts are left out.
 fn add_mixes(rows: &mut [Row], disassembler: &Disassembler) {
     let has_code = |row: &&Row| row.function.registers.is_some();
     let units: HashMap<_, _> =

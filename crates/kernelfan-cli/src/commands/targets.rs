@@ -90,7 +90,7 @@ fn select(names: &[&str]) -> Result<Vec<Target>> {
     Ok(names.into_iter().map(Target::parse).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
-/// The languages that reach `vendor`, in the order in which `doctor` lists them.
+/// The languages that can be built for `vendor`, in the order in which `doctor` lists them.
 fn languages(vendor: Vendor) -> Vec<Language> {
     let is_for_vendor =
         |trial: &Trial| Target::parse(trial.target).is_ok_and(|targets| targets[0].vendor() == vendor);

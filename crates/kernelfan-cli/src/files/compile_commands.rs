@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::json_file;
 
-/// clangd refuses a database with any other key, so only its commands can show who wrote it. Each of ours has one of
-/// these runs of words: the first if clang compiles the source, and another if clang only stands in for the compiler.
+/// clangd refuses a database with any other key, so only its commands can show who wrote it. Each of ours
+/// has one of these argument sequences: the first if clang compiles the source, and another if clang only
+/// stands in for the compiler.
 const OWN_WORDS: [&[&str]; 4] = [
     &["-ffile-compilation-dir=.", "-fno-crash-diagnostics"],
     &["clang", "-x", "cl", "--target=spir64"],
@@ -45,7 +46,7 @@ pub(crate) fn entries(report: &Report) -> Vec<Entry> {
 pub(crate) fn is_ours(path: &Path) -> bool {
     let has_own_words = |Entry { arguments, .. }: &Entry| {
         let has = |words: &&[&str]| arguments.windows(words.len()).any(|run| run == *words);
-        // A build's real commands name an object, and the editor's commands write nothing that stays.
+        // A build's real commands name an object, and the editor's commands write no lasting file.
         let names_object = arguments.windows(2).any(|run| run[0] == "-o" && is_object(&run[1]));
         OWN_WORDS.iter().any(has) && !names_object
     };

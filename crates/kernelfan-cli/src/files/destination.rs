@@ -1,4 +1,4 @@
-//! The files that flags ask for. One replaces only an empty file, or an earlier one of ours.
+//! The output files that command-line flags name. Each may replace only an empty file, or one that kernelfan wrote.
 
 use std::fs;
 use std::io::Read;
@@ -15,7 +15,7 @@ use crate::html;
 use crate::render::workflow_commands::inert_text;
 use crate::render::{graph, junit};
 
-/// An empty file with one of these, or with a language's own, is somebody's source and no placeholder.
+/// An empty file with one of these extensions, or with a language's own, is a source file and must not be replaced.
 const SOURCE_EXTENSIONS: [&str; 13] =
     ["c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "cuh", "clh", "inc", "inl", "toml"];
 /// This many bytes tell what kind of file it is.
@@ -38,7 +38,7 @@ pub(crate) struct Destination<'a> {
     pub(crate) content: Content,
 }
 
-/// Finds the mistakes that need no build.
+/// Finds the mistakes that can be detected before the build.
 pub(crate) fn check_all(destinations: &[Destination]) -> Result<()> {
     let files: Vec<_> = destinations.iter().filter(|one| one.is_stored()).collect();
     for (position, one) in files.iter().enumerate() {
@@ -73,7 +73,7 @@ impl Destination<'_> {
         Ok(())
     }
 
-    /// Writes the file whole or not at all. A link, a device or a pipe is written to as it is.
+    /// Writes the file atomically. A link, a device or a pipe is written to directly.
     pub(crate) fn write(&self, report: &Report, bytes: &[u8]) -> Result<()> {
         self.check_after(report)?;
         os::replace_file(self.path, bytes).with_context(|| format!("cannot write {}", self.path.display()))
@@ -84,7 +84,7 @@ impl Destination<'_> {
         self.write(report, text.as_bytes())
     }
 
-    /// Whether it is a file or a folder or nothing yet, and no stream, device or pipe.
+    /// Whether the path is a regular file, a folder or missing, as opposed to a stream, device or pipe.
     pub(crate) fn is_stored(&self) -> bool {
         !os::is_open_stream(self.path)
             && self.path.metadata().ok().is_none_or(|meta| meta.is_file() || meta.is_dir())
@@ -152,7 +152,7 @@ fn is_report(path: &Path) -> std::io::Result<bool> {
         compiles: IgnoredAny,
     }
     let head = start_of(path)?;
-    // Without spaces and line ends, a report is known however it has been formatted, and also if it was cut short.
+    // Whitespace is removed so that a report is recognized in any formatting, even if it was truncated.
     let squeezed = |text: &str| text.trim_start_matches('\u{feff}').split_whitespace().collect::<String>();
     let head = squeezed(&String::from_utf8_lossy(&head));
     if ["{\"version\":1,\"succeeded\":", html::START, junit::START]

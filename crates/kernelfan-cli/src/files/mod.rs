@@ -1,4 +1,4 @@
-//! The files that flags ask for, and what they may replace.
+//! The output files that command-line flags name, and what they may replace.
 
 pub(crate) mod compile_commands;
 pub(crate) mod destination;

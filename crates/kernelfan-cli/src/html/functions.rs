@@ -10,7 +10,7 @@ use crate::render::graph;
 
 const LARGEST_SOURCE: u64 = 2 << 20;
 
-/// By the position of their row.
+/// Listings, keyed by the index of their row.
 pub(crate) type Listings = BTreeMap<usize, FunctionListing>;
 
 /// A function, on the targets that have the same code.
@@ -42,7 +42,7 @@ pub(crate) fn function_rows(report: &Report) -> Vec<FunctionRow<'_>> {
     rows
 }
 
-/// `page.js` declares its form.
+/// `page.js` declares the shape of this data.
 pub(super) fn data(report: &Report, rows: &[FunctionRow], listings: &Listings) -> Value {
     let mut files = Vec::<&str>::new();
     let mut entries = Vec::new();

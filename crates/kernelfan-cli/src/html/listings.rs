@@ -70,7 +70,8 @@ pub(crate) fn of_worst(
     Ok(listings)
 }
 
-/// The build of these units' kernels for one target. Its outputs are not the project's, which should have no such tables.
+/// Builds these units' kernels for one target. It writes elsewhere, because the project's outputs
+/// should not get line tables.
 fn with_line_tables(
     options: &GlobalOptions,
     args: &BuildArgs,

@@ -1,4 +1,4 @@
-//! A build as one page that needs no network. It opens on what needs attention.
+//! A build's report as one self-contained HTML page, which shows the problems first.
 
 mod functions;
 pub(crate) mod listings;
@@ -17,10 +17,10 @@ use crate::render::terminal::abridged;
 
 const MOST_ERRORS: usize = 5;
 const MOST_FUNCTIONS: usize = 6;
-/// That of any spill, or of less than half of the waves.
+/// This is about the severity of the smallest spill, or of an occupancy just below half.
 const WORTH_ATTENTION: u32 = 15;
 
-/// How every page begins, by which an earlier one is known.
+/// Every page starts with this, which identifies a page that kernelfan wrote.
 pub(crate) const START: &str = "<!doctype html>\n<html lang=en><meta charset=utf-8>\
     <meta name=viewport content='width=device-width'>\
     <meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'";
@@ -43,7 +43,7 @@ fn write_page(page: &mut String, report: &Report, rows: &[FunctionRow], listings
     targets::write(page, report)?;
     page.push_str("</main>");
     page.push_str(include_str!("function.html"));
-    // Without a `<`, no text of the user's can end the element.
+    // Without a `<`, user text cannot close the element.
     let data = functions::data(report, rows, listings).to_string().replace('<', "\\u003c");
     write!(
         page,

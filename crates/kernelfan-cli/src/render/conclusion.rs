@@ -16,7 +16,7 @@ pub(crate) fn full(report: &Report) -> String {
 pub(crate) fn ending(report: &Report) -> String {
     let warnings: String =
         report.warnings().iter().map(|warning| format!("{WARNING}warning{WARNING:#}: {warning}\n")).collect();
-    // If a unit failed because of the build's error, its own message has already told it.
+    // If a unit failed because of the build's error, its own message has already reported it.
     let is_untold = |error: &&str| {
         !report.units().iter().any(|unit| unit.problem().is_some_and(|problem| problem.message == *error))
     };

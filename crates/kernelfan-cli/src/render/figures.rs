@@ -21,8 +21,9 @@ pub(crate) fn cell(figure: Option<u32>) -> String {
     figure.map(|figure| figure.to_string()).unwrap_or_default()
 }
 
-/// From 0 for no concern up to about 100. Half of the waves hide nearly as much latency as all, and one hides none, so
-/// the loss of occupancy counts by its cube. One wave of ten then weighs as 256 bytes of scratch do.
+/// From 0 for no concern up to about 100. Half occupancy hides nearly as much latency as full occupancy, and a
+/// single wave hides none, so the lost occupancy is cubed. In the ranking, 10% occupancy then counts as badly as
+/// 256 bytes of scratch memory.
 pub(crate) fn severity(function: &Function) -> u32 {
     let lost = 100 - occupancy_percent(function).unwrap_or(100).min(100);
     let (spills, scratch) = (function.spills.unwrap_or(0), function.scratch.unwrap_or(0));

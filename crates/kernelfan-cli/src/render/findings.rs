@@ -1,4 +1,4 @@
-//! Says each thing that went wrong once, with the units that it hit.
+//! Reports each warning and error once, with the units that it affects.
 
 use std::collections::{HashMap, HashSet};
 
@@ -56,7 +56,7 @@ pub(crate) fn collect<'a>(units: impl IntoIterator<Item = &'a Unit>) -> Vec<Find
                 .take(CRASH_LINES);
             let said: String =
                 said.map(|line| format!("\n  {}", line.chars().take(300).collect::<String>())).collect();
-            // A problem found before any compiler ran, such as a missing tool, is told once for all kernels.
+            // A problem found before any compiler ran, such as a missing tool, is reported once for all kernels.
             let kernel =
                 if unit.jobs().is_empty() && problem.cause != Cause::Budget { "" } else { unit.kernel() };
             add(format!("{kernel}\n{message}"), message + &said, true, None);
@@ -67,7 +67,7 @@ pub(crate) fn collect<'a>(units: impl IntoIterator<Item = &'a Unit>) -> Vec<Find
 }
 
 impl Finding<'_> {
-    /// Whether kernelfan says it, and not a compiler.
+    /// Whether the message comes from kernelfan and not from a compiler.
     pub(crate) fn is_own(&self) -> bool {
         self.diagnostic.is_none()
     }
@@ -95,7 +95,7 @@ impl Finding<'_> {
         self.text().replacen(&format!("{word}:"), &format!("{style}{word}{style:#}:"), 1)
     }
 
-    /// The units that it hit. Kernels that it hit on the same targets are named together.
+    /// The affected units. Kernels that are affected on the same targets are named together.
     pub(crate) fn affects(&self, names_kernels: bool) -> String {
         let mut groups: Vec<(Vec<&str>, Vec<&str>)> = Vec::new();
         for units in self.units.chunk_by(|a, b| a.kernel() == b.kernel()) {
@@ -113,7 +113,7 @@ impl Finding<'_> {
     }
 }
 
-/// The findings as styled text. Neighbours that hit the same units share one list of those units, and one
+/// The findings as styled text. Adjacent findings that affect the same units share one list of those units, and one
 /// command that repeats the failure.
 pub(crate) fn render(findings: &[Finding], names_kernels: bool, with_commands: bool) -> String {
     let hit_the_same = |a: &Finding, b: &Finding| {

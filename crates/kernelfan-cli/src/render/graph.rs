@@ -9,7 +9,7 @@ use kernelfan::{Block, FunctionListing};
 use super::markup::Text;
 use super::terminal::counted;
 
-/// How each form begins, by which an earlier file is known.
+/// Each format starts with one of these, which identifies a file that kernelfan wrote.
 pub(crate) const STARTS: [&str; 2] = ["<svg class='kernelfan-graph'", "digraph kernelfan {"];
 const STYLE: &str = ".kernelfan-graph{font:12px system-ui,sans-serif;color:#1c2128;background:#fff;--loop:#1f6feb}\
     @media(prefers-color-scheme:dark){.kernelfan-graph{color:#e3e7ec;background:#14171c;--loop:#6cb0ff}}\

@@ -5,7 +5,7 @@ use std::time::Duration;
 use kernelfan::{Problem, Report, Status};
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-/// How every document begins, by which an earlier one is known.
+/// Every document starts with this, which identifies a file that kernelfan wrote.
 pub(crate) const START: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"kernelfan\"";
 
 pub(crate) fn document(report: &Report) -> anyhow::Result<String> {

@@ -10,7 +10,7 @@ use super::terminal::{BOLD, DIM, WARNING};
 const BAR_WIDTH: u32 = 12;
 const MOST_HOLDERS: usize = 6;
 
-/// The summaries come last, since that is where a terminal stays.
+/// The summaries come last, so that they stay visible in a terminal.
 pub(crate) fn text(unit: &Unit, listings: &[FunctionListing]) -> String {
     let summaries = listings.iter().map(|listing| summary(unit, listing));
     listings.iter().map(instructions).chain(summaries).collect::<Vec<_>>().join("\n")
@@ -58,7 +58,7 @@ fn summary(unit: &Unit, listing: &FunctionListing) -> String {
     text
 }
 
-/// A source's text must not steer the terminal.
+/// Control characters in a source must not reach the terminal.
 fn quoted(SourceLine { file, line, text, .. }: &SourceLine) -> String {
     format!("{file}:{line}  {text}").replace(char::is_control, " ").trim_end().into()
 }

@@ -1,4 +1,4 @@
-//! Keeps text from being taken for HTML or XML.
+//! Escapes text for HTML and XML.
 
 use std::fmt::{Display, Formatter, Result, Write};
 

@@ -1,4 +1,5 @@
-//! Rows of text, for a terminal, a spreadsheet or a Markdown page. A cell stays text in each.
+//! Rows of text, for a terminal, a spreadsheet or a Markdown page. In each, a cell is escaped so that
+//! it is read as plain text.
 
 use super::terminal;
 use super::terminal::BOLD;

@@ -1,4 +1,4 @@
-//! Writing for people: styles, errors, and the one way to standard output.
+//! Terminal output: styles, errors, and the only functions that write to standard output.
 
 use std::io::{self, Write};
 use std::sync::OnceLock;
@@ -25,8 +25,8 @@ pub(crate) use say;
 /// Why the first write to standard output that failed did so.
 static STDOUT_FAULT: OnceLock<io::Error> = OnceLock::new();
 
-/// A failed write does not stop a build, but is kept for [`check_stdout`]. A reader that has gone, as `head` does, is
-/// no fault.
+/// A failed write does not stop a build, but is kept for [`check_stdout`]. A broken pipe, as with
+/// `head`, is not an error.
 fn write_stdout(mut stdout: impl Write, text: &str) {
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => drop(STDOUT_FAULT.set(error)),
@@ -34,7 +34,7 @@ fn write_stdout(mut stdout: impl Write, text: &str) {
     }
 }
 
-/// Fails if anything that was printed did not arrive.
+/// Fails if any write to standard output failed.
 pub(crate) fn check_stdout() -> Result<()> {
     STDOUT_FAULT.get().map_or(Ok(()), |error| bail!("cannot write to standard output: {error}"))
 }
@@ -82,7 +82,7 @@ pub(crate) fn describe(error: &anyhow::Error) -> String {
         + &error.hint().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default()
 }
 
-/// An error and its causes as plain text. The library's errors already include the words of theirs.
+/// An error and its causes as plain text. The library's errors already include the messages of their causes.
 pub(crate) fn with_causes(error: &anyhow::Error) -> String {
     let depth =
         error.chain().position(|cause| cause.is::<kernelfan::Error>()).map_or(usize::MAX, |at| at + 1);
@@ -110,7 +110,7 @@ pub(crate) fn verdict(unit: &Unit) -> (&'static str, Style) {
     }
 }
 
-/// A unit's commands, as a shell takes them.
+/// A unit's commands, quoted for a shell.
 pub(crate) fn shell_line(unit: &Unit) -> String {
     if unit.is_incremental() {
         return "# incremental, so no plain command gives these bytes".into();

@@ -1,7 +1,7 @@
-//! Keeps users' text from being obeyed by GitHub's runner, which reads a step's output for commands.
+//! Escapes user text so that GitHub's runner does not interpret it as workflow commands.
 //!
 //! The runner takes `::` after a line's leading space for a command, and also `##[` anywhere in a line. A carriage
-//! return ends a line too. Its comparisons can pass over characters that do not print, so the ones here do the same.
+//! return ends a line too. Its comparisons can ignore non-printing characters, so the ones here do the same.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -55,7 +55,7 @@ fn replace_brackets(text: &str, replacement: &str) -> String {
     result
 }
 
-/// Whether the runner is sure not to pass over this character.
+/// Whether the runner is sure not to ignore this character.
 fn counts(char: char) -> bool {
     char == ' ' || char.is_ascii_graphic()
 }

@@ -1,4 +1,4 @@
-//! Lays out the kernel-by-target grid for a window. Knows no terminal.
+//! Lays out the kernel-by-target grid for a window. It does no terminal I/O.
 
 use anstyle::{AnsiColor, Style};
 use kernelfan::{Cause, Status, Unit};

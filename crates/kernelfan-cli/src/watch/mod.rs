@@ -25,13 +25,13 @@ use crate::exit::ExitStatus;
 use crate::render::terminal;
 use crate::{runner, signals};
 
-/// A manifest that cannot be built has no watched inputs to watch, so it is tried again this often.
+/// A manifest that cannot be built has no inputs to watch, so it is retried at this interval.
 const RETRY: Duration = Duration::from_millis(250);
 
 /// Something for a view to show.
 enum Notice<'a> {
     Build(&'a Event<'a>),
-    /// The first news of a function's figures, while other units may still be compiling.
+    /// An early report of a change in a function's figures, while other units may still be compiling.
     Changed(&'a FunctionChange),
     Ended(&'a Report, &'a [FunctionChange]),
     /// No build could begin.
@@ -131,7 +131,7 @@ pub(crate) fn run(options: &GlobalOptions, args: &WatchArgs) -> Result<ExitStatu
                 view.show(Notice::Ended(report, &figures.changes_in(report.units())));
                 figures.remember(report.units());
                 if let Some(exec) = exec.as_mut().filter(|_| report.is_success()) {
-                    // A command that moves or edits an output would otherwise start itself for ever.
+                    // A command that moves or edits an output would otherwise trigger itself in an endless loop.
                     let digests: Vec<_> = report.units().iter().map(Unit::blake3).collect();
                     if !only_restores || digests != executed {
                         exec.restart();

@@ -20,7 +20,7 @@ const LEAVE: &str = "\x1b[?7h\x1b[?25h\x1b[?1049l";
 const FRAME: Duration = Duration::from_millis(15);
 const OUTPUT_LINES: usize = 200;
 
-/// Holds the terminal, and gives it back when dropped.
+/// Takes over the terminal, and restores it when dropped.
 pub(super) struct Screen(Arc<ScreenHandle>);
 
 /// What the loop, the thread that draws and the thread that reads keys have in common.

@@ -1,4 +1,4 @@
-//! Notices that a build is out of date. File events only say where to look; the build's watched inputs decides.
+//! Notices that a build is out of date. File events only trigger a check; the build's `WatchedInputs` decide.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -11,13 +11,14 @@ use notify::{Config, ErrorKind, EventKind, EventKindMask, RecommendedWatcher, Re
 
 use super::{Control, Notice, View};
 
-/// The time between looks when polling, and while a build's watched inputs grows.
+/// The time between checks when polling, and while a build is still adding watched inputs.
 const TICK: Duration = Duration::from_millis(250);
-/// One save is several events. They are over after this much quiet, or at the latest after `LONGEST_SAVE`.
+/// One save causes several events. It counts as finished after this long without one, or at the
+/// latest after `LONGEST_SAVE`.
 const QUIET: Duration = Duration::from_millis(8);
 const LONGEST_SAVE: Duration = Duration::from_millis(100);
-/// Outputs are polled, because their folders are many and every build floods them with events. A look at them comes
-/// after a pause this many times as long as the last look took, and at most once in a second.
+/// Outputs are polled, because their folders are many and every build floods them with events. The pause between checks
+/// is this many times as long as the last check took, and at least a second.
 const OUTPUT_PAUSE_FACTOR: u32 = 100;
 const SHORTEST_OUTPUT_PAUSE: Duration = Duration::from_secs(1);
 const MOST_LINKS: usize = 40;
@@ -53,7 +54,7 @@ impl Watcher {
         Self(sender)
     }
 
-    /// Asks for one rebuild as soon as this watched inputs has changed.
+    /// Asks for one rebuild as soon as any of these inputs has changed.
     pub(super) fn follow(&self, watched_inputs: &WatchedInputs) {
         let _ = self.0.send(Message::Follow(watched_inputs.clone()));
     }
@@ -69,7 +70,7 @@ struct WatcherThread {
     view: Arc<dyn View>,
     /// The source of file events. There is none when polling.
     notifier: Option<RecommendedWatcher>,
-    /// It is dropped once it has changed, so that one change asks for one rebuild.
+    /// These are dropped once they have changed, so that one change asks for one rebuild.
     watched_inputs: Option<WatchedInputs>,
     is_growing: bool,
     paths: WatchedPaths,
@@ -77,7 +78,7 @@ struct WatcherThread {
 
 impl WatcherThread {
     fn run(mut self, messages: &mpsc::Receiver<Message>) {
-        // The times of the first and the last of the events that have not been looked into yet.
+        // The times of the first and the last of the events that have not been handled yet.
         let mut unseen: Option<(Instant, Instant)> = None;
         let (mut needs_watches, mut looked) = (false, Instant::now());
         let mut outputs_due = Instant::now();
@@ -119,8 +120,8 @@ impl WatcherThread {
         }
     }
 
-    /// Asks for a rebuild if the watched inputs has changed. It looks again after adding watches, because a change made
-    /// just before a folder was watched sends no event.
+    /// Asks for a rebuild if the watched inputs have changed. It checks again after adding watches, because a change
+    /// made just before a folder was watched sends no event.
     fn look(&mut self, needs_watches: bool) {
         let Some(watched_inputs) = self.watched_inputs.clone() else { return };
         let mut has_changed = watched_inputs.has_changed();
@@ -137,7 +138,7 @@ impl WatcherThread {
         }
     }
 
-    /// Asks for lost outputs to be restored, and returns how long to wait before the next look.
+    /// Asks for lost outputs to be restored, and returns how long to wait before the next check.
     fn look_at_outputs(&mut self) -> Duration {
         let began = Instant::now();
         let Some(watched_inputs) =
@@ -191,10 +192,10 @@ fn key(path: &Path) -> String {
     kernelfan_engine::path::folded(&path.to_string_lossy()).into_owned()
 }
 
-/// A watched inputs as file events name it: with every symbolic link followed.
+/// The watched inputs as file events name them, with every symbolic link resolved.
 #[derive(Default)]
 struct WatchedPaths {
-    /// Every entry on the way to one of its paths.
+    /// Every folder entry that one of the paths passes through.
     entries: HashSet<String>,
     /// Folders in which every entry counts.
     listed: HashSet<String>,

@@ -79,7 +79,7 @@ fn column_names() -> impl Iterator<Item = &'static str> {
     KEY_COLUMNS.into_iter().chain(Figure::all().iter().map(|figure| figure.name()))
 }
 
-/// Replaces the file whole or not at all. A link, a device or a pipe is written through instead.
+/// Replaces the file atomically. A link, a device or a pipe is written through instead.
 pub(super) fn write(path: &Path, baseline: &Baseline) -> io::Result<()> {
     let mut writer = csv::WriterBuilder::new().delimiter(b'\t').flexible(true).from_writer(Vec::new());
     writer.write_record([HEADING])?;

@@ -49,7 +49,7 @@ pub struct Regression {
 pub struct Comparison {
     /// How many of the build's functions the baseline has, counting each once for each target.
     pub compared: usize,
-    /// How many it lacks. Of these it is only asked that they do not spill.
+    /// How many it lacks. These are only required not to spill.
     pub new: usize,
     /// How many figures both have. PTX and SPIR-V have functions, but no figures.
     pub compared_figures: usize,
@@ -95,8 +95,8 @@ impl Baseline {
         file::read(path.as_ref()).map_err(|error| Error::of_file("read the baseline", path.as_ref(), error))
     }
 
-    /// What [`Baseline::save`] starts from: the baseline at `path`, or an empty one if nothing is stored there.
-    /// Call it first to hear before a long build that `path` is some other file.
+    /// What [`Baseline::save`] starts from: the baseline at `path`, or an empty one if nothing is stored there. Call it
+    /// first to find out before a long build that `path` is some other file.
     pub fn load_to_extend(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let has_content = path.metadata().is_ok_and(|meta| meta.len() > 0);
@@ -133,11 +133,11 @@ impl Baseline {
         self.rows.len()
     }
 
-    /// Finds what got worse in `report`. A tolerance for one figure beats one for all, and a later one beats an
+    /// Finds what got worse in `report`. A tolerance for one figure overrides one for all, and a later one overrides an
     /// earlier one. Without any, spills, scratch and occupancy may not get worse at all, and the rest by 5%.
     ///
-    /// A function is followed through changed parameters, and through the parts of its name that depend on the checkout
-    /// or on the list of archs.
+    /// A function is still matched after a change to its parameters, or to the parts of its name that depend on the
+    /// checkout or on the list of archs.
     pub fn compare(&self, report: &Report, tolerances: &[Tolerance]) -> Comparison {
         let (current, mut regressions) = (Self::of(report).rows, Vec::new());
         let no_spills: Vec<_> =

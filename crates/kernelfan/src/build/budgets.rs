@@ -126,8 +126,8 @@ pub(crate) struct Unchecked {
     pub(crate) error: Option<String>,
 }
 
-/// A budget that checked nothing is an error if `units` are all that it is meant for. Otherwise, what it is meant
-/// for may be among the rest, and it is a warning.
+/// A budget that checked nothing is an error if `units` include everything that it could apply to. Otherwise it may
+/// apply to units that were not built, and it is a warning.
 pub(crate) fn unchecked(units: &[Unit], is_whole: bool) -> Unchecked {
     let (mut budgets, mut positions) = (Vec::<(&Budget, Vec<&Unit>)>::new(), FxHashMap::default());
     for unit in units {

@@ -23,7 +23,7 @@ pub(super) struct CheckedCall {
     pub(super) plan: Plan,
     pub(super) remote: Remote,
     pub(super) last_build: EarlyRead,
-    /// Tests put in one that asks no compiler.
+    /// Tests replace this with a function that runs no compiler.
     pub(super) plan_for: fn(&Toolchains, &PlanRequest) -> Result<CompilePlan, Problem>,
     pub(super) warning: Option<String>,
 }
@@ -49,7 +49,7 @@ impl CheckedCall {
         build.manifest.variables.check()?;
         let (began, folders) = (Instant::now(), build.folders()?);
         let last_build = EarlyRead::start(folders.root.join(&folders.out_dir));
-        // A generated file that no step writes any more is no source, and is about to be removed.
+        // A generated file that no step writes any more is not a source, and is about to be removed.
         let outputs = build.manifest.steps.iter().flat_map(|step| &step.outputs);
         let outputs = outputs.map(|output| from_root(&folders.root, output.value.as_ref())).collect();
         let leftovers = OutDir::leftovers(&build.manifest, &folders.project(), &outputs);

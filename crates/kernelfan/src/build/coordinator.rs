@@ -61,7 +61,7 @@ pub(super) fn run(
     out_dir.protect(&state.watched_inputs);
     on_event(Event::Reading(&state.watched_inputs));
     generation::run(build, &mut state, &session.interrupt, on_event)?;
-    // A compile must not read the old outputs of a step that was cut off.
+    // A compile must not read the old outputs of a step that was interrupted.
     if state.steps.iter().any(|step| step.status == Status::Skipped) {
         return Ok(Report { is_interrupted: session.interrupt.is_set(), ..state.report() });
     }
@@ -247,10 +247,10 @@ impl Coordinator<'_> {
             .filter(|_| outcome.ending != Ending::CompileError || outcome.is_disputed);
         compiled.uncacheable =
             passing.map(|problem| Uncacheable::Failure(problem.message.clone())).or(outcome.uncacheable);
-        // The figures have the spills by now.
+        // The figures already include these spills.
         compiled.notes = Notes { callee_spills: None, ..notes };
 
-        // Another machine's time says little of this one's, and its memory is not known.
+        // Another machine's time is a poor predictor of this one's, and its memory use is not known.
         let cost =
             if outcome.origin == JobOrigin::Run { Cost::after(outdated.cost, usage) } else { outdated.cost };
         self.costs

@@ -13,7 +13,7 @@ use super::reason::Reason;
 use super::session::{CompileMessage, EndNotice, Running, Session};
 use crate::Build;
 
-/// Enough to keep every slot and a far cache busy, and few enough to bound memory.
+/// Enough to keep every slot and a high-latency cache busy, and few enough to bound memory.
 const MOST_RUNNING: usize = 512;
 /// The first few compiles are started one by one, each this long after the last or as soon as that has a slot or a
 /// cached result. Otherwise a short compile with a quick look-up could take the slot that is meant for the longest.
@@ -31,7 +31,7 @@ pub(super) struct Outdated {
 }
 
 impl Outdated {
-    /// With `is_interactive`, someone waits for the answer to an edit, and that matters more than the total time.
+    /// With `is_interactive`, a user is waiting for feedback on an edit, which matters more than the total time.
     pub(super) fn new(state: &BuildState, group: usize, reason: Reason, is_interactive: bool) -> Self {
         let (compile, saved_compile) =
             (&state.groups[group].compile, state.last_entry(group).map(|entry| &entry.value));
@@ -72,7 +72,7 @@ pub(super) struct Dispatcher<'a> {
     session: &'a mut Session,
     /// In order of priority, with the next to start at the end.
     waiting: Vec<Outdated>,
-    /// With true for one that an earlier build began.
+    /// The flag is true for a compile that an earlier build started.
     running: FxHashMap<u64, (Outdated, bool)>,
     head_starts: usize,
     rechecks: bool,

@@ -1,5 +1,5 @@
-//! Holds each compile against what the out-dir remembers of the last build, and says whether it is out of date.
-//! `explain` and `build` both ask here, so they cannot disagree. No compiler runs.
+//! Compares each compile with the out-dir's snapshot of the last build, and says whether it is out of date. `explain`
+//! and `build` both use this, so they cannot disagree. No compiler runs.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -197,7 +197,7 @@ impl BuildState {
         };
     }
 
-    /// Gives a compile's units their result, and holds each against its budget.
+    /// Gives a compile's units their result, and checks each against its budget.
     pub(super) fn set_result(
         &mut self,
         group: usize,
@@ -235,8 +235,8 @@ impl BuildState {
         }
     }
 
-    /// A mistake that all variants share must not pass for a sweep, so where all were dropped for a target, they fail.
-    /// A shard sees only some of them, and leaves that to `package`.
+    /// An error that all variants share must not look like a successful sweep, so if all variants were dropped for a
+    /// target, they fail. A shard sees only some of them, and leaves that check to `package`.
     pub(super) fn fail_empty_sweeps(&mut self) {
         if self.shard.is_some() || !self.units.iter().any(Unit::is_dropped) {
             return;

@@ -34,7 +34,7 @@ struct Generation<'a> {
     folder: Option<OutDir>,
 }
 
-/// Runs the steps that are out of date. Those that an interrupt or `fail_fast` cuts off stay skipped.
+/// Runs the steps that are out of date. Those that an interrupt or `fail_fast` prevents from running stay skipped.
 pub(super) fn run(
     build: &Build,
     state: &mut BuildState,
@@ -130,7 +130,7 @@ impl<'a> Generation<'a> {
         }
     }
 
-    /// Settles the steps that wait for none that is waiting or running, until one of them has to run.
+    /// Resolves the steps whose dependencies have all finished, until it finds one that has to run.
     fn next_outdated(&mut self, is_running: impl Fn(usize) -> bool) -> Option<(usize, ReadyStep)> {
         loop {
             let is_open = |other: &usize| self.waiting.binary_search(other).is_ok() || is_running(*other);

@@ -1,4 +1,4 @@
-//! Gives each unit its compile plan, and joins the units that one compile serves.
+//! Gives each unit its compile plan, and groups the units that share one compile.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -66,8 +66,8 @@ pub(super) fn prepare(units: &mut [Unit], plan_for: RouteFor, engine: &Engine) -
     groups
 }
 
-/// An optional target that is unsupported must not take its host object's other targets with it.
-/// Gives each such unit its own problem, and says whether there was any.
+/// An optional target that is unsupported must not make its host object's other targets fail. Gives each such unit its
+/// own problem, and says whether there was any.
 fn drop_optional(units: &mut [Unit], plan_for: RouteFor) -> bool {
     let mut has_dropped = false;
     for unit in units
@@ -118,7 +118,7 @@ fn requests(units: &[Unit]) -> (Vec<PlanRequest>, Vec<(usize, usize)>) {
     (requests, positions)
 }
 
-/// Uses threads of its own and not rayon's, since a first build blocks here while compilers answer questions.
+/// Uses threads of its own and not rayon's, since a first build blocks here while compilers are probed.
 fn plans(
     requests: &[PlanRequest],
     plan_for: RouteFor,

@@ -1,4 +1,4 @@
-//! What compiles have cost, so that the longest go first and the largest do not run together.
+//! The time and memory of past compiles, so that the longest start first and the largest do not run together.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ pub(super) struct Cost {
 }
 
 impl Cost {
-    /// What the cache's index has of any project's earlier run.
+    /// The cost that the cache's index recorded for an earlier run, in any project.
     pub(super) fn recorded(compile: &Compile, engine: &Engine) -> Option<Self> {
         let both = u128::from_le_bytes(engine.cache()?.index().get(key(compile))?);
         Some(Self { milliseconds: (both >> 64) as u64, memory: both as u64 })
@@ -32,7 +32,8 @@ impl Cost {
         Self { milliseconds: (start_up + size / 40) * request.archs.len() as u64, memory: mebibytes << 20 }
     }
 
-    /// A run that found some of its steps in the cache says little of the next, so figures fall slowly.
+    /// A run that found some of its steps in the cache is a poor predictor of the next, so the
+    /// estimates decrease slowly.
     pub(super) fn after(earlier: Option<Self>, usage: &Usage) -> Option<Self> {
         if usage.jobs.is_empty() {
             return earlier;

@@ -1,4 +1,4 @@
-//! A call for a build: the manifest, and all that flags and the environment add to it.
+//! A build request: the manifest, and everything that flags and the environment add to it.
 
 pub(crate) mod budgets;
 mod bundling;
@@ -97,7 +97,7 @@ impl Build {
         self
     }
 
-    /// Defines `NAME` or `NAME=value`, over all that the manifest says.
+    /// Defines `NAME` or `NAME=value`, overriding the manifest.
     pub fn define(mut self, define: impl Into<String>) -> Self {
         self.defines.push(define.into());
         self
@@ -159,7 +159,7 @@ impl Build {
         self
     }
 
-    /// Builds only share `number` of `count`, counted from 1.
+    /// Builds only shard `number` of `count`, counted from 1.
     pub fn shard(mut self, number: usize, count: usize) -> Self {
         self.selection.shard = Some((number, count));
         self
@@ -190,7 +190,7 @@ impl Build {
         self
     }
 
-    /// Brings the outputs up to date. Units that fail are in the report; they are no error.
+    /// Brings the outputs up to date. Units that fail are in the report; they do not make this return an error.
     pub fn run(&self) -> Result<Report> {
         Session::new(self).run(self, |_| ())
     }

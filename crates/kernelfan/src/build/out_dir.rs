@@ -1,10 +1,10 @@
-//! The out-dir: one build at a time, outputs replaced whole, and a ledger of which files are ours.
+//! The out-dir: one build at a time, outputs replaced atomically, and a ledger of which files are ours.
 //!
 //! A file is deleted only while it holds bytes that we wrote. It is replaced only if it is empty or the ledger lists it
 //! for this project, and if it was edited since, a copy is kept. A source is never replaced.
 //!
-//! The folder that generated files go to is kept in the same way, with a lock and a ledger of its own. That ledger lies
-//! with those files, so it outlives the out-dir.
+//! The folder that generated files go to is kept in the same way, with a lock and a ledger of its own. That ledger is
+//! stored with those files, so it outlives the out-dir.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -27,7 +27,7 @@ const LOCK: &str = "lock";
 const SNAPSHOT: &str = "snapshot";
 /// Lines of `digest owner path`, appended before the file is written so that a kill leaves no orphan.
 const LEDGER: &str = "outputs-v1";
-/// Stands for the digest in the line of a file that was removed. Earlier releases pass over such a line.
+/// Replaces the digest in the line of a file that was removed. Older readers of the ledger skip such a line.
 const REMOVED: &str = "-";
 /// The folder with the copies of edited outputs.
 const EDITED: &str = "edited";
@@ -40,7 +40,7 @@ const LOCK_POLL: Duration = Duration::from_millis(20);
 #[derive(Clone, Default)]
 struct LedgerEntry {
     owner: String,
-    /// After a kill, the file may be any of these.
+    /// The file may have any of these digests, if a build was killed while replacing it.
     digests: Vec<Digest>,
 }
 
@@ -54,7 +54,7 @@ pub(super) struct OutDir {
     lock: Option<File>,
     /// The stamps of the files that no output may replace.
     sources: LazyCell<HashSet<Stamp>, Box<dyn FnOnce() -> HashSet<Stamp>>>,
-    /// The outputs that should have been withdrawn, but that somebody else has changed.
+    /// The outputs that should have been removed, but that somebody else has changed.
     pub(super) left_in_place: BTreeSet<String>,
     /// Each edited output that was replaced, and its copy.
     copies: Vec<(String, String)>,
@@ -159,7 +159,7 @@ impl OutDir {
         &self.owner.name
     }
 
-    /// Reading it needs no lock, since it is replaced whole.
+    /// Reading it needs no lock, since it is replaced atomically.
     pub(super) fn snapshot_path(folder: &Path) -> PathBuf {
         folder.join(STATE).join(SNAPSHOT)
     }
@@ -172,7 +172,7 @@ impl OutDir {
         self.state(LEDGER)
     }
 
-    /// Changes whenever an output is written or swept.
+    /// Changes whenever an output is written or removed as unwanted.
     pub(super) fn ledger_stamp(&self) -> Option<Stamp> {
         Stamp::of(&self.ledger_path())
     }
@@ -187,7 +187,8 @@ impl OutDir {
         self.check_occupant(file, may_be_equal)
     }
 
-    /// Fails if what is at `file` is not this project's to replace. `is_allowed` judges a file that the ledger lacks.
+    /// Fails if this project may not replace what is at `file`. `is_allowed` decides for a file
+    /// that is not in the ledger.
     fn check_occupant(&mut self, file: &str, is_allowed: impl Fn(&Path, u64) -> bool) -> io::Result<()> {
         let path = self.folder.join(file);
         let Ok((stamp, meta)) = Stamp::of_link(&path) else { return Ok(()) };
@@ -245,7 +246,7 @@ impl OutDir {
         Ok(())
     }
 
-    /// Tells where the edits went that outputs have replaced.
+    /// Warnings that say where the edited outputs were copied before they were replaced.
     pub(super) fn copy_warnings(&self, folders: &Folders) -> Vec<String> {
         let warning = |(file, copy): &(String, String)| {
             let (file, copy) = (folders.shown(file), folders.shown(copy));
@@ -282,7 +283,7 @@ impl OutDir {
             self.check_occupant(file, |_, _| false)?;
             self.keep_edit(file)?;
         } else if self.is_neighbours(file) {
-            // A claim would let this project's sweep delete the other's output.
+            // Claiming the file would let this project later delete the other project's output.
             return Ok(same);
         }
         // The user may have deleted the whole out-dir during the build.
@@ -317,8 +318,8 @@ impl OutDir {
         self.append_to_ledger(REMOVED, file)
     }
 
-    /// Makes the folder of a unit that failed. Run by hand, its command then fails for the same reason, and not for want
-    /// of a folder.
+    /// Makes the folder of a unit that failed. Run by hand, its command then fails for the same reason, and not because
+    /// the folder is missing.
     pub(super) fn make_folder(&mut self, name: &str) {
         if !self.folder.join(name).exists() {
             let _ = self.claim(name, Digest::of(&[])).and_then(|()| fs::create_dir(self.folder.join(name)));
@@ -386,7 +387,7 @@ impl OutDir {
         self.append_to_ledger(&digest.to_string(), file)
     }
 
-    /// Only a sweep writes the whole ledger, so that a build's work does not grow with the square of its units.
+    /// Only `sweep` rewrites the whole ledger, so that a build's work is not quadratic in its units.
     fn append_to_ledger(&mut self, digest: &str, file: &str) -> io::Result<()> {
         let line = format!("{digest} {} {file}", self.owner.name);
         self.ledger.iter_mut().for_each(|ledger| add_line(ledger, &line));
@@ -403,7 +404,7 @@ impl OutDir {
             std::mem::take(self.ledger()).into_iter().partition(|(file, entry)| is_unwanted(file, entry));
         *self.ledger() = kept;
         let mut removed = Vec::new();
-        // Backwards, a folder comes after its files.
+        // In reverse order, a folder comes after its files.
         for (file, owned) in unwanted.into_iter().rev() {
             let path = self.folder.join(&file);
             if self.is_as_written(&file, &owned) {
@@ -419,7 +420,7 @@ impl OutDir {
         Ok(removed)
     }
 
-    /// We write no links, so one is the user's even if it leads to our bytes.
+    /// kernelfan writes no links, so a link is the user's even if its target has our bytes.
     fn is_as_written(&self, file: &str, entry: &LedgerEntry) -> bool {
         let path = self.folder.join(file);
         path.symlink_metadata().is_ok_and(|meta| meta.is_file())
@@ -461,7 +462,7 @@ impl OutDir {
     /// Returns the stamp of the file that it wrote, even if another has taken its place by now.
     fn replace(&self, path: &Path, bytes: &[u8], is_executable: bool) -> io::Result<Stamp> {
         let mut builder = tempfile::Builder::new();
-        // Under the lock one name will do, and then what a killed build leaves does not pile up.
+        // Under the lock one temporary name is enough, so leftovers from killed builds do not pile up.
         if self.lock.is_some() {
             let _ = fs::remove_file(self.state(UNFINISHED));
             builder.rand_bytes(0);

@@ -1,7 +1,7 @@
 //! Names the manifest that wrote an output, so that projects which share an out-dir leave each other's outputs alone.
 //!
-//! A name is a digest of the manifest's file name, a colon, and the way from the out-dir to the project. That way
-//! has no link in it, so all spellings of one out-dir give one name, and a checkout that moves keeps it.
+//! A name is a digest of the manifest's file name, a colon, and the relative path from the out-dir to the project. That
+//! path has no link in it, so all spellings of one out-dir give one name, and a checkout that moves keeps it.
 
 use std::path::{Path, PathBuf};
 
@@ -17,9 +17,9 @@ const ESCAPES: [(&str, &str); 4] = [("%", "%25"), (" ", "%20"), ("\n", "%0A"), (
 
 pub(super) struct Owner {
     pub(super) name: String,
-    /// What release 0.1.0 called this manifest.
+    /// The name that older ledgers have for this manifest.
     former_name: String,
-    /// Both are without links.
+    /// Both paths have their links resolved.
     root: PathBuf,
     out_dir: PathBuf,
 }

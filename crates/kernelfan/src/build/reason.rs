@@ -22,7 +22,8 @@ pub(super) enum Reason {
 }
 
 impl Reason {
-    /// Why an earlier result does not hold for `recipe`, whose key is the same or not. Outputs are not looked at.
+    /// Why an earlier result is not valid for this compile, whether or not its key is the same.
+    /// Outputs are not checked.
     pub(super) fn against(
         earlier: &Entry<SavedCompile>,
         is_same_key: bool,

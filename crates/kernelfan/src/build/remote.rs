@@ -9,7 +9,7 @@ use crate::{Build, Error, Result};
 const DEFAULT_JOBS: usize = 64;
 
 impl Build {
-    /// Also gives a warning, if a server cannot be used or the library was built without the means.
+    /// Also gives a warning, if a server cannot be used or the library was built without remote support.
     pub(crate) fn remote(&self) -> Result<(Remote, Option<String>)> {
         let (cache, executor) =
             (self.remote_setting("cache").filter(|_| !self.no_cache), self.remote_setting("executor"));
@@ -112,7 +112,7 @@ fn usable<T>(
     })
 }
 
-/// The setting `key`, which its variable turns on or off over what the manifest says.
+/// The setting `key`. Its variable overrides the manifest.
 fn switch(key: &str, in_manifest: bool) -> Result<bool> {
     match variable(key).map(|value| value.to_lowercase()).as_deref() {
         None | Some("") => Ok(in_manifest),

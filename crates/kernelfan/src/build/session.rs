@@ -19,7 +19,7 @@ use crate::{Build, Report, Result, Step, Unit};
 pub enum Event<'a> {
     /// Another build holds this out-dir, and this one waits its turn.
     Waiting(&'a Path),
-    /// This is where the build notes what it looks at.
+    /// The build records the paths that it looks at in this set.
     Reading(&'a WatchedInputs),
     /// This `[[generate]]` step is out of date, and is being run or restored from the cache.
     Generating(&'a Step),
@@ -57,7 +57,7 @@ pub struct Interrupt {
 }
 
 impl Interrupt {
-    /// Ends every compiler, for good. The build returns with what had finished.
+    /// Ends every compiler, permanently. The build returns with what had finished.
     pub fn stop(&self) {
         self.stop.set();
         let _ = self.sender.send(CompileMessage::Wake);
@@ -86,7 +86,7 @@ pub struct Session {
     pub(super) receiver: mpsc::Receiver<CompileMessage>,
     pub(super) running: FxHashMap<u64, Running>,
     pub(super) started_count: u64,
-    /// Someone has seen a result, and now waits for the answer to an edit.
+    /// A build has finished, so a user is now waiting for feedback on an edit.
     pub(super) has_built: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Digests of what a build was told, by which `package --from` knows whether several reports belong together.
+//! Digests of a build's settings, by which `package --from` knows whether several reports belong together.
 //!
 //! A unit's own command cannot show this, since overrides rightly make the commands of one build differ. What may
 //! differ between the machines of one build is left out: folders, time limits, memory, toolchains' paths, comments.
@@ -14,7 +14,7 @@ use crate::manifest::Settings;
 use crate::report::SHARDED_SELECTION;
 
 impl Build {
-    /// Each digest is listed under the words with which an error names its subject.
+    /// Each digest is keyed by the name that error messages use for it.
     pub(super) fn settings_digests(&self, root: &Path) -> BTreeMap<String, String> {
         let (manifest, mut selection) = (&self.manifest, self.selection().unwrap_or_default());
         selection.settings.defines.sort();

@@ -1,8 +1,8 @@
 //! One `[[generate]]` step: all that its outputs depend on, whether that has changed, and the job that runs it.
 //!
-//! The program runs in a private folder that holds copies of its inputs and nothing else. So it cannot read a file of the
-//! project that is not in its key, nor see an edit halfway, nor write over anything. What it reads elsewhere, such
-//! as an interpreter's packages, is traced.
+//! The program runs in a private folder that holds copies of its inputs and nothing else. So it cannot read a file of
+//! the project that is not in its key, nor see a half-finished edit, nor overwrite anything. What it reads elsewhere,
+//! such as an interpreter's packages, is traced.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
@@ -18,7 +18,7 @@ use super::freshness::BuildState;
 use crate::plan::PlannedStep;
 use crate::{Cause, Problem};
 
-/// How much of a failed program's output is told. Its last words say most.
+/// How many lines of a failed program's output are shown. The last ones are the most useful.
 const TOLD_LINES: usize = 40;
 
 /// All that a step's outputs depend on.
@@ -38,7 +38,7 @@ pub(super) struct SavedStep {
     pub(super) facts: StepFacts,
     /// What its processes were seen to read outside their private folder.
     pub(super) traced: Vec<Inputs>,
-    /// Why the trace may lack something, so that it has to run in every build.
+    /// Why the trace may be incomplete, so that the step has to run in every build.
     pub(super) uncacheable: Option<Uncacheable>,
     pub(super) outputs: Vec<(Digest, Option<Stamp>)>,
 }
@@ -125,9 +125,9 @@ impl ReadyStep {
         Ok(Self { facts, program, environment, tools })
     }
 
-    /// Reads the inputs, and makes the facts say what was read.
+    /// Reads the inputs, and updates the step's facts to match what was read.
     pub(super) fn job(&mut self, step: &PlannedStep, state: &BuildState) -> Result<Job, Problem> {
-        // The working folder lies so deep that the inputs above the project are still inside the private one.
+        // The working folder is nested deeply enough that inputs above the project are still inside the private folder.
         let ups =
             |name: &String| Path::new(name).components().filter(|step| *step == Component::ParentDir).count();
         let folder = "project/".repeat(step.inputs.iter().map(ups).max().unwrap_or(0));

@@ -11,7 +11,8 @@ use super::checked::CheckedCall;
 use super::{Build, Event, Session, coordinator};
 use crate::{Manifest, Problem, Report, Status};
 
-/// Writes PTX that names every input. A source that says `error` is rejected, and one that says `hang` never ends.
+/// Writes PTX that names every input. A source that says `error` gets a compile error, and one that
+/// says `hang` never ends.
 #[derive(Default)]
 struct FakeCompiler {
     compiled: Mutex<Vec<String>>,

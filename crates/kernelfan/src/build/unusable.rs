@@ -1,5 +1,6 @@
-//! The generated files that no kernel may depend on, and which compiles have asked for one.
-//! A manifest does not say which kernels need a step. What their compiles read, or looked for and not found, does.
+//! The generated files that no kernel may depend on, and which compiles have asked for one. A manifest does
+//! not say which kernels need a step, so that is inferred from the files that their compiles read, or
+//! looked for and did not find.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -20,7 +21,7 @@ pub(super) enum Unusable {
 #[derive(Default)]
 pub(super) struct UnusableFiles {
     root: PathBuf,
-    /// By the last step of their paths, which rules out most inputs cheaply.
+    /// Keyed by file name, which rules out most inputs cheaply.
     files: FxHashMap<String, Vec<(PathBuf, Unusable)>>,
 }
 

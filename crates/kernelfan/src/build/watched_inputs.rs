@@ -1,4 +1,4 @@
-//! All that a build has looked at, for those who must know when to build again.
+//! Every path that a build has looked at, for callers that must know when to build again.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use kernelfan_engine::{Engine, Stamp};
 use crate::Manifest;
 use crate::plan::Sources;
 
-/// The places that a build's results depend on. It grows while the build runs, and any thread may ask it.
+/// The paths that a build's results depend on. The set grows while the build runs, and any thread may query it.
 #[derive(Clone)]
 pub struct WatchedInputs {
     pub(super) engine: Arc<Engine>,
@@ -40,7 +40,7 @@ impl WatchedInputs {
         }
     }
 
-    /// Does nothing unless somebody has kept a copy of this watched inputs, since it costs a look at every output.
+    /// Does nothing unless someone has kept a clone of these watched inputs, since it has to stat every output.
     pub(super) fn note_outputs(&self, files: impl Iterator<Item = PathBuf>, ledger: PathBuf) {
         if Arc::strong_count(&self.outputs) > 1 {
             self.outputs

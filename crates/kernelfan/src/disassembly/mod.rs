@@ -1,4 +1,4 @@
-//! Has each vendor's tool list a unit's instructions, and works out what a tuner asks of them.
+//! Runs each vendor's disassembler on a unit, and derives the information needed for tuning.
 
 mod tools;
 #[cfg(feature = "analysis")]

@@ -1,4 +1,4 @@
-//! Where a function's registers go, what its instructions are, and what it was before it became those.
+//! A function's register use, its instruction mix and its intermediate representation.
 
 use std::collections::BTreeMap;
 
@@ -63,8 +63,8 @@ impl Disassembler {
         (*mixes).clone().map_err(tool_error)
     }
 
-    /// What the compiler had before it made instructions: optimized LLVM IR for AMD, and the code itself if that is PTX
-    /// or SPIR-V. For a cubin's PTX, build the unit with `emit = "ptx"`.
+    /// The compiler's intermediate representation: optimized LLVM IR for AMD, and the code itself if that is PTX or
+    /// SPIR-V. For a cubin's PTX, build the unit with `emit = "ptx"`.
     pub fn intermediate(&self, unit: &Unit) -> Result<String> {
         let target = unit.target();
         if target.arch.is_ptx() || target.vendor() == Vendor::Khronos {

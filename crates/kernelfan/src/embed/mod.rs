@@ -72,7 +72,7 @@ impl Build {
             let names = crate::plan::kernel_names(&build.manifest, &folders.root)?;
             let report = Report::of_units(folders.into(), Vec::new(), Vec::new());
             write_module(module::text(&report, names.iter().map(String::as_str), FOLDER))?;
-            // This path never exists. To run every time costs nothing here.
+            // This path never exists. Rerunning every time costs nothing here.
             tell_cargo([format!("rerun-if-changed={}", real_out_dir.join("kernelfan-docs-only").display())]);
             return Ok(report);
         }
@@ -142,7 +142,7 @@ fn tell_cargo(instructions: impl IntoIterator<Item = String>) {
     instructions.into_iter().for_each(|instruction| println!("cargo:{instruction}"));
 }
 
-/// A failure starts with the `refusals` of packages, since those may be why it came to compiling.
+/// A failure starts with the `refusals` of packages, since those may be why a compile was needed.
 fn compile(build: &Build, refusals: &[String]) -> Result<(Report, WatchedInputs)> {
     let mut watched_inputs = None;
     let report = Session::new(build).run(build, |event| {
@@ -202,7 +202,7 @@ fn distinct(texts: impl Iterator<Item = String>) -> Vec<String> {
     texts.filter(|text| seen.insert(text.clone())).collect()
 }
 
-/// An error that tells each failure once, with the units that it hit.
+/// An error that reports each failure once, with the units that it affects.
 fn failure(report: &Report, refusals: &[String]) -> Error {
     let describe = |problem: &crate::Problem| {
         let hint = problem.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();

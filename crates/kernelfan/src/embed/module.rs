@@ -12,7 +12,7 @@ pub(super) fn text<'a>(report: &Report, kernels: impl Iterator<Item = &'a str>, 
     outputs(report, folder).expect("a string takes all text") + &names(kernels.collect())
 }
 
-/// A module with a constant for each kernel. In one of their own they clash with nothing beside the `include!`.
+/// A module with a constant for each kernel. In their own module they clash with nothing beside the `include!`.
 fn names(kernels: BTreeSet<&str>) -> String {
     let (mut constants, mut taken) = (String::new(), FxHashSet::default());
     for kernel in kernels {

@@ -1,7 +1,7 @@
 //! Takes a build's outputs from a package that the crate ships, if they are what compiling would give.
 //!
 //! The call is planned as usual, which needs no compiler. Each unit must then be in the package with equal settings,
-//! and every fact about a file that it depends on must still hold. A package is used whole or not at all.
+//! and every file that it depends on must be unchanged. A package is used whole or not at all.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -21,7 +21,7 @@ use crate::{Build, Bundle, Error, Report, Result, SkippedKernel, Status, Unit};
 /// Why a package cannot be used. It completes "the package is not used, because ...".
 type Refusal = String;
 
-/// What came of trying the manifest's packages.
+/// The result of trying the manifest's packages.
 #[derive(Default)]
 pub(super) struct Search {
     pub(super) report: Option<Report>,
@@ -169,7 +169,7 @@ impl<'a> Candidate<'a> {
         let now = if is_by_content { self.files.content(path) } else { self.files.presence(path) };
         let change = match (then, provenance::state(&now).as_deref()) {
             (then, Some(now)) if then == now => return Ok(()),
-            // Cargo and Git drop empty folders. What was read from a folder has a fact of its own.
+            // Cargo and Git drop empty folders. What was read from a folder is recorded separately.
             (FOLDER, Some(ABSENT)) => return Ok(()),
             (_, None) => "cannot be read",
             (ABSENT, _) => "appeared",

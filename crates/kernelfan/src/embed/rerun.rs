@@ -25,7 +25,7 @@ pub(super) fn instructions(
     is_uncacheable: bool,
 ) -> io::Result<Vec<String>> {
     let (mut watched, mut absent) = (Vec::new(), Vec::new());
-    // Sources that the script generates are younger than its start, so watching them would rerun it every time.
+    // Sources that the script generates are newer than its start, so watching them would rerun it every time.
     for path in paths.into_iter().filter(|path| !path.starts_with(written[0])) {
         match path.metadata() {
             // The time of a folder or a device says nothing about an input.
@@ -92,8 +92,8 @@ fn is_printable(path: &Path) -> bool {
     path.to_str().is_some_and(|text| !text.contains(['\n', '\r']) && text.trim_end() == text)
 }
 
-/// Makes a folder with a link to each of `paths`, which do not exist, for Cargo to watch in their place.
-/// Cargo passes over a dangling link. Once its file appears, Cargo sees a file that is younger than the last run.
+/// Makes a folder with a link to each of `paths`, which do not exist, for Cargo to watch in their place. Cargo skips a
+/// dangling link. Once its file appears, Cargo sees a file that is newer than the last run.
 fn link_to(paths: &[PathBuf], out_dir: &Path) -> io::Result<PathBuf> {
     let folder = out_dir.join(LINKS);
     if folder.exists() {

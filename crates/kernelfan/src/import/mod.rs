@@ -1,4 +1,4 @@
-//! What other builds made or describe: ready-made device code, packages, and compilation databases.
+//! Imports what other builds made or describe: ready-made device code, packages, and compilation databases.
 
 mod manifest_from_database;
 
@@ -33,9 +33,9 @@ struct Piece {
     code: Vec<u8>,
     file_size: u64,
     functions: Vec<Function>,
-    /// It awaits a device link.
+    /// It still needs a device link.
     is_unlinked: bool,
-    /// What its host object has, if it has no machine code yet and so no `functions`.
+    /// The symbols of its host object, if it has no machine code yet and so no `functions`.
     symbols: Option<Arc<KernelSymbols>>,
 }
 
@@ -70,9 +70,10 @@ impl Build {
                 && (is_binary || is_named_so.iter().any(|own| has_extension(path, own)))
     }
 
-    /// Reads code that is already built, and compiles nothing. A file may be a code object, a cubin, PTX, SPIR-V, a
-    /// fatbin, an offload bundle, a host object, a library, a package, or a `compile_commands.json` whose objects
-    /// have been built. Each arch's code is a unit, which is selected and held to the manifest's budgets like any other.
+    /// Reads code that is already built, and compiles nothing. A file may be a code object, a cubin, PTX,
+    /// SPIR-V, a fatbin, an offload bundle, a host object, a library, a package, or a `compile_commands.json`
+    /// whose objects have been built. Each arch's code is a unit, which is selected and checked against the
+    /// manifest's budgets like any other.
     pub fn inspect(&self, files: &[PathBuf]) -> Result<Report> {
         let root = self.folders()?.root;
         let mut reader = Reader {

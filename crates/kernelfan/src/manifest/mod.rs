@@ -1,4 +1,4 @@
-//! What `targets.toml` says, checked for form. It looks at no source file and knows no compiler.
+//! What `targets.toml` says, checked for form. It looks at no source file or compiler.
 
 mod bundles;
 mod entries;
@@ -35,7 +35,7 @@ const MOST_BYTES: u64 = 16 << 20;
 pub struct Manifest {
     pub(crate) folder: PathBuf,
     pub(crate) path: Option<PathBuf>,
-    /// Of the file at `path`.
+    /// The text of the file at `path`.
     pub(crate) text: Arc<str>,
     pub(crate) targets: Vec<Located<String>>,
     /// The variables that may replace `targets`.

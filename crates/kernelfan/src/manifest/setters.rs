@@ -54,7 +54,7 @@ impl Kernel {
         self.languages([language])
     }
 
-    /// Builds it for each target in the one of these languages that reaches it, as with CUDA and HIP.
+    /// Builds it for each target in whichever of these languages supports that target, as with CUDA and HIP.
     pub fn languages(mut self, languages: impl IntoIterator<Item = Language>) -> Self {
         self.languages = languages.into_iter().collect();
         self

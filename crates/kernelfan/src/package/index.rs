@@ -64,7 +64,7 @@ pub struct IndexedUnit {
     /// The other processors that the code runs on.
     #[serde(default)]
     pub covers: Vec<String>,
-    /// Its target's place in the kernel's list. Of codes that suit a GPU equally, the last is taken.
+    /// Its target's place in the kernel's list. If several outputs suit a GPU equally, the last is taken.
     #[serde(default)]
     pub position: u32,
     /// See [`Unit::versions`](crate::Unit::versions).

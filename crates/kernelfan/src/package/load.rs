@@ -40,7 +40,8 @@ pub fn verify_and_load(package: impl AsRef<Path>) -> Result<Verification> {
             (Some(driver), Some(device)) => {
                 let mut code = Vec::new();
                 content.read_to_end(&mut code)?;
-                // An extension does not tell the runtime, and CUDA's refuses an OpenCL kernel with a `local` pointer.
+                // The extension does not identify the runtime, and CUDA's driver rejects an OpenCL kernel
+                // with a `local` pointer.
                 let driver = if *is_opencl { Driver::OpenCl } else { driver };
                 match kernelfan_gpu::load(driver, device, &code) {
                     Ok(()) => loaded.push(Loaded { path, device: device.into() }),

@@ -1,4 +1,4 @@
-//! Refuses reports that do not add up to one whole build that succeeded.
+//! Rejects reports that do not add up to one complete, successful build.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -104,8 +104,8 @@ impl fmt::Display for FlawKind {
     }
 }
 
-/// Checks the folder or `.tar.zst` at `package` against its index, and unpacks nothing.
-/// Damage is not an error but a flaw in the result. It is an error if there is nothing at `package`.
+/// Checks the folder or `.tar.zst` at `package` against its index, and unpacks nothing. Damage is not an error, but is
+/// listed in the result's `flaws`. It is an error if there is nothing at `package`.
 pub fn verify(package: impl AsRef<Path>) -> Result<Verification> {
     let package = package.as_ref();
     if !package.exists() {

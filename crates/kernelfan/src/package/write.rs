@@ -47,8 +47,8 @@ impl Package {
         self
     }
 
-    /// Checks the path and the header's name. A folder or archive that holds anything but an earlier package is refused.
-    /// [`Package::write`] checks this too; call it first to hear of a mistake before a long build.
+    /// Checks the path and the header's name. A folder or archive that holds anything but an earlier package is
+    /// refused. [`Package::write`] checks this too; call it first to catch a mistake before a long build.
     pub fn check(&self) -> Result<()> {
         let is_plain = |name: &str| {
             name.chars().all(|char| char.is_alphanumeric() || "_-.".contains(char))
@@ -269,7 +269,7 @@ impl Draft<'_> {
 
     fn put(&self, name: &str, bytes: &[u8]) -> io::Result<File> {
         let path = self.folder.join(name);
-        // After a signal has removed the temporary folder, this must not make it again.
+        // After a signal has removed the temporary folder, this must not recreate it.
         uninterrupted(|| fs::create_dir_all(path.parent().unwrap_or(&self.folder)))?;
         fs::write(&path, bytes)?;
         File::of(name, bytes)

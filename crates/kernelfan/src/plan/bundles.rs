@@ -23,7 +23,7 @@ pub(crate) struct PlannedBundle {
     pub(crate) members: Vec<PlannedUnit>,
 }
 
-/// `units` are those of the whole manifest. If the call chose its targets, a bundle may go without any.
+/// `units` are those of the whole manifest. If the call chose its targets, a bundle may have no members.
 pub(super) fn plan(
     entries: &[BundleEntry],
     kernels: &[Arc<PlannedKernel>],

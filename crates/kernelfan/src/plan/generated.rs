@@ -10,7 +10,7 @@ use kernelfan_engine::path;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Generated {
     pub(crate) names: BTreeSet<String>,
-    /// Stands in for the manifest's folder, if another does.
+    /// The folder that generated files go to instead of the manifest's, if there is one.
     pub(crate) folder: Option<String>,
 }
 
@@ -41,7 +41,7 @@ impl Generated {
             all.extend(is_inside(&own).then(|| twin(folder, &own)));
             all.push(own);
         }
-        // A generated header and a written one may be neighbours, and include each other by their bare names.
+        // A generated header and a checked-in one may be neighbours, and include each other by their bare names.
         for parent in self.names.iter().map(|name| path::parent(name)).chain(["."]) {
             all.extend([twin(folder, parent), parent.into()]);
         }

@@ -21,7 +21,7 @@ pub(crate) struct PlannedKernel {
     pub(crate) stem: String,
     /// Its own source, then those linked to it.
     pub(crate) sources: Arc<[String]>,
-    /// At least one. No two reach the same vendor.
+    /// There is at least one. No two support the same vendor.
     pub(crate) languages: Arc<[Language]>,
     pub(crate) variant: Variant,
     /// Its entry's position in the manifest.
@@ -37,7 +37,7 @@ impl PlannedKernel {
         self.language_for(vendor).reaches(vendor)
     }
 
-    /// The language that reaches `vendor`, or else the first.
+    /// The language that supports `vendor`, or else the first.
     pub(super) fn language_for(&self, vendor: Vendor) -> Language {
         *self.languages.iter().find(|language| language.reaches(vendor)).unwrap_or(&self.languages[0])
     }
@@ -68,7 +68,7 @@ pub(super) struct EntryFiles<'a> {
     pub(super) entry: &'a Kernel,
     pub(super) files: Vec<String>,
     linked: Vec<String>,
-    /// Set if `where` picks among them, since only then can they not be counted without being made.
+    /// The variants that `where` selects, if it is set. Only then must they be expanded in order to be counted.
     picked: Option<Vec<Variant>>,
 }
 

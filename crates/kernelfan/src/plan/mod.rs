@@ -43,7 +43,7 @@ pub(crate) struct Selection {
     pub(crate) files: Vec<PathBuf>,
     /// Of the `files` that the manifest lacks.
     pub(crate) language: Option<Language>,
-    /// The layer that beats all of the manifest's.
+    /// The layer of settings that overrides all of the manifest's.
     pub(crate) settings: Settings,
     pub(crate) shard: Option<(usize, usize)>,
     /// What is selected is all that the out-dir and the bundles are meant to hold, so the rest is removed.
@@ -60,7 +60,7 @@ pub(crate) struct PlannedUnit {
     pub(crate) settings: Arc<UnitSettings>,
     /// Its output, from the out-dir.
     pub(crate) file: Arc<str>,
-    /// Its target's place in the kernel's list, which decides between codes that suit a GPU equally.
+    /// Its target's place in the kernel's list, which decides between outputs that suit a GPU equally.
     pub(crate) position: u32,
     /// Why it is not built.
     pub(crate) skipped: Option<&'static str>,
@@ -82,7 +82,7 @@ pub(crate) struct Plan {
 type Column = (Arc<Target>, Vec<bool>, bool);
 
 impl Plan {
-    /// Globs pass over the `ignored` files and folders.
+    /// Globs skip the `ignored` files and folders.
     pub(crate) fn new(
         manifest: &Manifest,
         selection: &Selection,
@@ -312,7 +312,7 @@ fn check_reach(kernel: &PlannedKernel, entry: &Kernel, inherited: Option<&Vec<Ar
     Err(error.with_hint("give the kernel its own `targets`, or add one that it can reach"))
 }
 
-/// Deals the units out in turn. Those that one compile is likely to serve stay together.
+/// Assigns the units to shards round-robin. Units that are likely to share one compile stay together.
 fn keep_shard(units: &mut Vec<PlannedUnit>, (number, count): (usize, usize)) -> Result<()> {
     if !(1..=count).contains(&number) {
         return Err(Error::new(format!(
@@ -323,7 +323,7 @@ fn keep_shard(units: &mut Vec<PlannedUnit>, (number, count): (usize, usize)) -> 
     units.retain(|unit| {
         let arch = (unit.settings.options.emit != Emit::Object).then(|| unit.target.arch.id.clone());
         let turn = groups.len() % count;
-        // A skipped unit takes no turn.
+        // A skipped unit does not advance the round-robin.
         let turn = if unit.skipped.is_some() {
             0
         } else {

@@ -1,4 +1,4 @@
-//! Gives code that another build made its place among units: the selection, and the manifest's budgets.
+//! Turns code that another build made into units, applying the selection and the manifest's budgets.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -30,11 +30,11 @@ pub(crate) struct ReadyMadePlan {
     pub(crate) units: Vec<Option<PlannedUnit>>,
     /// Whether the pieces have code of every `[[kernel]]`.
     pub(crate) has_all_kernels: bool,
-    /// The budgets of the `[[kernel]]`s of CUDA and HIP that no piece is of, for messages.
+    /// The budgets of the CUDA and HIP `[[kernel]]`s that match no piece, for messages.
     pub(crate) unused_budgets: Vec<String>,
 }
 
-/// The manifest's own kernels, by what ties ready-made code to them.
+/// The manifest's own kernels, indexed by what ready-made code is matched on.
 struct OwnKernels<'a> {
     by_name: FxHashMap<&'a str, &'a PlannedKernel>,
     by_source: FxHashMap<PathBuf, Vec<&'a PlannedKernel>>,
@@ -51,7 +51,7 @@ impl<'a> OwnKernels<'a> {
         Self { by_name: kernels.iter().map(|kernel| (&*kernel.name, &**kernel)).collect(), by_source }
     }
 
-    /// Those with the piece's source. The name decides among them, and alone where the source is not known.
+    /// The kernels with the piece's source. The name decides among them, and is used alone if the source is not known.
     fn of(&self, piece: &ReadyMade, root: &Path) -> Vec<&'a PlannedKernel> {
         let named = self.by_name.get(&*piece.kernel.replace('/', "-")).copied();
         if !piece.has_source {

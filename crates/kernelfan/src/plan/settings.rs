@@ -39,7 +39,7 @@ pub(crate) struct UnitSettings {
 struct Rule<'a> {
     entry: &'a Override,
     kernels: NameSelector,
-    /// With true for `!`.
+    /// The flag is true for a selector with `!`.
     targets: Vec<(bool, TargetSelector)>,
     lowest_arch: Vec<(bool, TargetSelector)>,
 }

@@ -17,16 +17,16 @@ const CMAKE_VARIABLE: &str = "CUDAARCHS";
 #[derive(Clone)]
 pub(super) struct TargetList {
     pub(super) targets: Vec<Arc<Target>>,
-    /// It stands in for the top-level list, so kernels' own lists are narrowed to it.
+    /// It replaces the top-level list, so kernels' own lists are narrowed to it.
     is_narrowing: bool,
-    /// Those that stand for a GPU, which any code that runs on it will serve.
+    /// The targets that name a GPU, and so accept any code that runs on it.
     gpus: Vec<Target>,
 }
 
 /// A kernel's own `targets`.
 struct OwnList {
     named: TargetList,
-    /// They pick from the list that is being built. With true for `!`.
+    /// They pick from the list that is being built. The flag is true for a selector with `!`.
     filters: Vec<(bool, TargetSelector)>,
     /// As it was written.
     text: String,
@@ -36,11 +36,11 @@ struct OwnList {
 
 /// All the lists of one call.
 pub(super) struct TargetLists {
-    /// The manifest's.
+    /// The manifest's top-level list.
     pub(super) top: TargetList,
-    /// That of the first variable in `targets-env` that is set.
+    /// The list in the first variable in `targets-env` that is set.
     installers: Option<TargetList>,
-    /// That of `-t` or KERNELFAN_TARGETS.
+    /// The list from `-t` or KERNELFAN_TARGETS.
     asked: Option<TargetList>,
     /// For each entry of the manifest.
     own: Vec<Option<OwnList>>,
@@ -105,7 +105,7 @@ impl TargetLists {
         self.own(entry).map_or(built, |own| own.named.targets.len() + if own.picks_any() { built } else { 0 })
     }
 
-    /// What the entry's own list comes to when `list` is built, with true for the targets that it names itself.
+    /// What the entry's own list resolves to when `list` is built, with true for the targets that it names itself.
     pub(super) fn of_entry(&self, entry: usize, list: &TargetList) -> Option<Vec<(Arc<Target>, bool)>> {
         let own = self.own(entry)?;
         let verdicts = |target: &Arc<Target>| -> Vec<_> {
@@ -176,7 +176,7 @@ impl TargetList {
             || self.gpus.iter().any(|gpu| code.serves(gpu))
     }
 
-    /// For a message.
+    /// The names, for a message.
     pub(super) fn names(&self) -> String {
         const MOST_NAMED: usize = 8;
         let names: Vec<_> = self.targets.iter().map(|target| target.name()).collect();

@@ -1,4 +1,4 @@
-//! Lists the variants of a `[[kernel]]`: each combination of its values that its conditions let through.
+//! Lists the variants of a `[[kernel]]`: each combination of its values that its conditions allow.
 
 use std::sync::Arc;
 
@@ -10,7 +10,8 @@ use super::MOST_UNITS;
 use crate::manifest::{Settings, Variants};
 use crate::{Kernel, Result, VariantValue};
 
-/// How many values may be tried in all. A condition is tested as soon as its keys have theirs, which spares most.
+/// How many values may be tried in all. A condition is tested as soon as its keys have values, which
+/// prunes most combinations.
 const MOST_TRIED: u64 = 10_000_000;
 
 pub(super) type Variant = Arc<[(String, String)]>;
@@ -87,7 +88,7 @@ impl<'a> Search<'a> {
                 .find(|(key, ..)| *key == name)
                 .map_or_else(|| (self.constant)(name), |chosen| chosen.2)
         };
-        // One condition may guard another against a division by 0, so a fault counts only in a variant that is kept.
+        // One condition may guard another against a division by 0, so an error counts only in a variant that is kept.
         for (_, text, condition) in tests.iter().filter(|(own, ..)| *own == depth || depth == table.len()) {
             match condition.holds(&value_of) {
                 Ok(false) => return Ok(()),

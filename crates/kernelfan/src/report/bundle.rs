@@ -1,4 +1,4 @@
-//! What became of one file that holds code for many GPUs.
+//! The result for one file that holds code for many GPUs.
 
 use std::path::PathBuf;
 use std::sync::Arc;

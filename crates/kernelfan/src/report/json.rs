@@ -12,7 +12,7 @@ use super::{Bundle, Origin, Report, Status, Unit};
 use crate::{Cause, CodeVersions, Error, Function, Language, Problem, Result, Toolchain, VariantValue};
 
 const VERSION: u32 = 1;
-/// The key in [`ReportRecord::settings`] for the units that were dealt out among the shards.
+/// The key in [`ReportRecord::settings`] for the units that were divided among the shards.
 pub(crate) const SHARDED_SELECTION: &str = "targets or kernels";
 
 /// A [`Report`] as plain data, which is what `kernelfan build --report` writes. Its paths start at the manifest's folder.
@@ -36,7 +36,7 @@ pub struct ReportRecord {
     pub remote_hits: usize,
     /// How many units were compiled on another machine.
     pub remote_runs: usize,
-    /// A fault that failed the build as a whole.
+    /// An error that failed the build as a whole.
     pub error: Option<String>,
     /// Whether the build was stopped before its end.
     pub interrupted: bool,
@@ -48,12 +48,12 @@ pub struct ReportRecord {
     pub out_dir: PathBuf,
     /// The shard's number, from 1, and how many shards there are.
     pub shard: Option<(usize, usize)>,
-    /// A digest for each source of settings. The shards of one build have equal ones. Release 0.1.0 wrote none.
+    /// A digest for each source of settings. The shards of one build have equal ones. Older reports have none.
     #[serde(default)]
     pub settings: BTreeMap<String, String>,
     /// The units, kernel by kernel.
     pub units: Vec<UnitRecord>,
-    /// The selected kernels that have no unit. Release 0.1.0 wrote none.
+    /// The selected kernels that have no unit. Older reports have none.
     #[serde(default)]
     pub skipped_kernels: Vec<super::SkippedKernel>,
     /// The bundles that have a member in this build.

@@ -135,7 +135,8 @@ impl Report {
         &self.warnings
     }
 
-    /// A fault that fails the build as a whole, such as a server's failure under [`Build::remote_only`](crate::Build::remote_only).
+    /// An error that fails the build as a whole, such as a server's failure under
+    /// [`Build::remote_only`](crate::Build::remote_only).
     pub fn error(&self) -> Option<&str> {
         self.error.as_deref()
     }

@@ -1,7 +1,7 @@
 //! What an output was made from, in a form that another machine can check without a compiler.
 //!
-//! It has the settings, and every fact about the project's files and the header folders that the settings name.
-//! It leaves out the compiler and its own headers, since a package's user need not have those.
+//! It has the settings, and the state of every input among the project's files and the header folders that the settings
+//! name. It leaves out the compiler and its own headers, since a package's user need not have those.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env::consts::{ARCH, OS};
@@ -22,11 +22,11 @@ pub(crate) const FOLDER: &str = "folder";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Provenance {
-    /// A digest for each kind of setting, under the words with which a refusal names it.
+    /// A digest for each kind of setting, keyed by the name that a refusal's message uses for it.
     pub(crate) settings: BTreeMap<String, String>,
     /// For each path as [`Places`] names it: the digest of its content, [`ABSENT`], [`FILE`] or [`FOLDER`].
     pub(crate) files: BTreeMap<String, String>,
-    /// The outputs that it holds for, from the out-dir.
+    /// The outputs that it applies to, relative to the out-dir.
     pub(crate) outputs: BTreeSet<String>,
 }
 
@@ -51,7 +51,7 @@ impl Provenance {
         let places = Places::of(&unit.planned, &unit.folders);
         let mut files = common.files.clone();
         for input in unit.all_inputs().filter(|input| input.is_file()) {
-            // Two sets of facts may have one path, and its content says the most.
+            // Two sets of inputs may have the same path, and then the one with its content is the more informative.
             if let Some(name) = places.name(&input.path).filter(|name| !common.is_generated(name))
                 && (input.file_digest().is_some() || !files.contains_key(&name))
             {
@@ -63,8 +63,8 @@ impl Provenance {
     }
 }
 
-/// What all outputs of a build depend on. A generated file is vouched for by its step's command and inputs, so that
-/// a package's user need not run the step.
+/// What all outputs of a build depend on. A generated file is represented by its step's command and inputs, so that a
+/// package's user need not run the step.
 #[derive(Clone, Debug)]
 pub(crate) struct CommonInputs {
     /// Those that are passed on to a toolchain.

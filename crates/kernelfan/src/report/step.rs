@@ -1,4 +1,4 @@
-//! What became of one `[[generate]]` step.
+//! The result of one `[[generate]]` step.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What became of one kernel for one target.
+//! The result of one kernel for one target.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -68,7 +68,7 @@ pub(crate) struct CompileResult {
     pub(crate) size: u64,
     /// For each of the compile plan's archs.
     pub(crate) versions: Vec<CodeVersions>,
-    /// The digest of the last output that was another.
+    /// The digest of the most recent output that differed from this one.
     pub(crate) earlier_digest: Option<Digest>,
     pub(crate) notes: Notes,
     /// Set if the next build has to compile again.
@@ -82,7 +82,7 @@ pub(crate) struct CompileResult {
     /// The device code, if it was found in a file that another build made.
     #[serde(skip)]
     pub(crate) ready_made: Option<Vec<u8>>,
-    /// That code awaits a device link.
+    /// That code still needs a device link.
     #[serde(skip)]
     pub(crate) is_unlinked: bool,
     /// The library whose linked code the figures are from.
@@ -275,7 +275,8 @@ impl Unit {
         Some(image?.code.into())
     }
 
-    /// Whether a device link has yet to make its machine code, or to add the needs of the functions that it calls.
+    /// Whether a device link has yet to make its machine code, or to add the resource usage of the
+    /// functions that it calls.
     pub(crate) fn is_unlinked(&self) -> bool {
         let options = &self.planned.settings.options;
         let is_relocatable =
@@ -396,7 +397,7 @@ impl Unit {
         }
     }
 
-    /// Whether it is part of a host object that was not written because of other archs alone.
+    /// Whether it is part of a host object that was not written only because other archs failed.
     pub(crate) fn is_held_back(&self) -> bool {
         let failed = self.compiled.as_ref().map_or(&[][..], |compiled| &compiled.notes.failed_archs);
         !failed.is_empty() && !failed.iter().any(|arch| arch == self.target().arch())
