@@ -60,7 +60,7 @@ pub(crate) async fn run(
             let _ = ended.await;
             break;
         }
-        // A tool that never stops writing must not keep its time limit from being seen.
+        // A tool that never stops writing must not starve the task that enforces its time limit.
         tokio::task::coop::consume_budget().await;
         log.push(&buffer[..length]);
     }
