@@ -14,7 +14,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3);
 const POLL: Duration = Duration::from_millis(1);
 
 /// Locks `file`, unless its holder takes so long that it may have been suspended, as by Ctrl-Z.
-pub fn lock_soon(file: &File) -> io::Result<()> {
+pub fn lock_with_timeout(file: &File) -> io::Result<()> {
     let start = Instant::now();
     loop {
         match file.try_lock() {
@@ -36,7 +36,7 @@ impl Cache {
             File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join(COUNTS))
         };
         let mut file = open().or_else(|_| fs::create_dir_all(&self.folder).and_then(|()| open()))?;
-        lock_soon(&file)?;
+        lock_with_timeout(&file)?;
         let mut counts = parse(&io::read_to_string(&file).unwrap_or_default());
         for name in names {
             let count = counts.entry(name).or_default();

@@ -17,6 +17,6 @@ pub use address::{Address, add_checksum, verify_checksum};
 pub use digest::{Digest, Key};
 pub use folder::Cache;
 pub use index::CacheIndex;
-pub use launches::lock_soon;
+pub use launches::lock_with_timeout;
 pub use os::{persist, rename};
 pub use upkeep::Tally;

@@ -9,7 +9,7 @@ use kernelfan_engine::os;
 use crate::exit::ExitStatus;
 
 /// How long a graceful shutdown may take. It can hang, as when nobody reads the pipe that the summary goes to.
-const LONGEST_ENDING: Duration = Duration::from_secs(10);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 static HAS_ARRIVED: AtomicBool = AtomicBool::new(false);
 static REACTION: Mutex<Option<Box<dyn Fn() + Send>>> = Mutex::new(None);
@@ -22,7 +22,7 @@ pub(crate) fn listen() -> std::io::Result<()> {
             return;
         }
         REACTION.lock().unwrap().as_ref().map_or_else(|| exit(), |react| react());
-        std::thread::sleep(LONGEST_ENDING);
+        std::thread::sleep(SHUTDOWN_TIMEOUT);
         exit()
     })
 }

@@ -14,7 +14,7 @@ use crate::probe::Probes;
 use crate::shared_cache::SharedCache;
 use crate::task::SharedOutcome;
 use crate::workers::Workers;
-use crate::{Executor, Files, KnownFacts, Machine, Roots, Store};
+use crate::{Executor, Files, KnownInputs, Machine, Roots, Store};
 
 /// How long a build that has ended waits for its remote jobs to be cancelled.
 const CANCELLING: Duration = Duration::from_millis(500);
@@ -53,7 +53,7 @@ impl Engine {
         machine: Arc<Machine>,
         root: PathBuf,
         cache: Option<Arc<Cache>>,
-        knowledge: KnownFacts,
+        knowledge: KnownInputs,
     ) -> Self {
         let epoch = std::env::var("SOURCE_DATE_EPOCH").ok().filter(|epoch| !epoch.is_empty());
         Self {
@@ -102,7 +102,7 @@ impl Engine {
     }
 
     /// Waits until the files written so far no longer look as if they were edited during a job that starts now.
-    pub fn outwait_edits(&self) {
+    pub fn wait_for_clock_tick(&self) {
         self.machine.wait(FileTime::after_all_edits().reached());
     }
 

@@ -24,14 +24,14 @@ pub(crate) const FOLDER: &str = "<the folder>\0";
 
 /// How a compiler tells that two paths lead to a file that it has read before.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) enum Sameness {
+pub(crate) enum FileEquivalence {
     #[default]
     Identity,
     /// Two files with equal content also count as one if they were written in the same second.
     IdentityOrTime,
 }
 
-impl Sameness {
+impl FileEquivalence {
     const PREFIXES: [(Self, &str); 2] =
         [(Self::Identity, "<one file>\0"), (Self::IdentityOrTime, "<one time>\0")];
 
@@ -175,7 +175,7 @@ impl fmt::Display for Change {
             Self::Appeared(path) => (path, "appeared"),
             Self::Removed(path) => (path, "was removed"),
         };
-        if let Some((_, paths)) = Sameness::parse(path) {
+        if let Some((_, paths)) = FileEquivalence::parse(path) {
             return write!(f, "which of {} are one file {what}", paths.collect::<Vec<_>>().join(", "));
         }
         let name =

@@ -221,7 +221,7 @@ pub struct Outcome {
     /// Where it came from.
     pub origin: JobOrigin,
     /// A recheck found a different result in the cache for the same inputs.
-    pub is_disputed: bool,
+    pub differs_from_cache: bool,
 }
 
 impl Outcome {
@@ -235,7 +235,7 @@ impl Outcome {
             uncacheable: None,
             metadata: Vec::new(),
             origin: JobOrigin::Run,
-            is_disputed: false,
+            differs_from_cache: false,
         }
     }
 

@@ -39,7 +39,7 @@ pub use headers::{Headers, SearchPath};
 pub use input::{Change, Input, Inputs, PathState, TRACED};
 pub use job::{Blob, Ending, Exit, Job, JobOrigin, Outcome, Placement, SCRATCH};
 pub use kernelfan_cache::{
-    Address, Cache, Digest, Key, add_checksum, lock_soon, persist, rename, verify_checksum,
+    Address, Cache, Digest, Key, add_checksum, lock_with_timeout, persist, rename, verify_checksum,
 };
 pub use machine::{Machine, Stop};
 pub use os::Stamp;
@@ -49,7 +49,7 @@ pub use record::KEY_VERSION;
 pub use role::Role;
 pub use schedule::Need;
 pub use shared_cache::Store;
-pub use snapshot::{Entry, KnownFacts, Snapshot};
+pub use snapshot::{Entry, KnownInputs, Snapshot};
 pub use task::{JobSpan, Task, Usage};
 pub use transcript::LEFT_OUT;
 pub use uncacheable::{TraceGap, Uncacheable};

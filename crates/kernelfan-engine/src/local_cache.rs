@@ -5,13 +5,13 @@ use std::sync::{Arc, Mutex};
 use kernelfan_cache::{Address, Cache, Digest};
 use rustc_hash::FxHashMap;
 
-use crate::record::{self, Filled, Record, result_key};
+use crate::record::{self, Record, ResolvedInputs, result_key};
 use crate::{Blob, Files, Inputs, JobOrigin, Outcome, Roots};
 
 pub(crate) struct LocalCache {
     cache: Option<Arc<Cache>>,
     /// The current state of the paths in each stored list.
-    filled: Mutex<FxHashMap<Digest, Filled>>,
+    filled: Mutex<FxHashMap<Digest, ResolvedInputs>>,
     /// Where this build got the results that it stored, which is still their origin when it asks again.
     origins: Mutex<FxHashMap<Digest, JobOrigin>>,
 }
@@ -62,8 +62,8 @@ impl LocalCache {
         Record::read(key, &self.cache()?.get(Address::Record(key))?)
     }
 
-    fn fill(&self, path_list: Digest, roots: &Roots, files: &Files) -> Option<Filled> {
-        let key = record::filling_key(path_list, roots);
+    fn fill(&self, path_list: Digest, roots: &Roots, files: &Files) -> Option<ResolvedInputs> {
+        let key = record::resolved_inputs_key(path_list, roots);
         if let Some(filled) = self.filled.lock().unwrap().get(&key) {
             return Some(filled.clone());
         }

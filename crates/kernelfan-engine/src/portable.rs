@@ -53,7 +53,7 @@ impl Roots {
     }
 
     /// The inputs, with marks in place of toolchain folders.
-    pub(crate) fn portable_facts(&self, facts: &Inputs) -> Inputs {
+    pub(crate) fn portable_inputs(&self, facts: &Inputs) -> Inputs {
         if self.0.is_empty() {
             return facts.clone();
         }
@@ -76,7 +76,7 @@ impl Roots {
             ),
             None => tool.clone(),
         };
-        self.portable_facts(&Inputs::new(tools.iter().map(relocated).collect())).digest()
+        self.portable_inputs(&Inputs::new(tools.iter().map(relocated).collect())).digest()
     }
 
     /// Inputs that change when a toolchain moves: one for each toolchain whose folder `is_relied_on`.

@@ -71,7 +71,7 @@ impl Probe<'_> {
     }
 
     /// Makes the answer depend on inputs that are already known.
-    pub fn depend_on_facts(&mut self, sets: &[Inputs]) {
+    pub fn depend_on_inputs(&mut self, sets: &[Inputs]) {
         self.sets.extend_from_slice(sets);
     }
 

@@ -70,14 +70,14 @@ impl StoredResult {
 
 /// A set of inputs with this machine's paths, and the digest of its portable form.
 #[derive(Clone)]
-pub(crate) struct Filled {
+pub(crate) struct ResolvedInputs {
     pub(crate) inputs: Inputs,
     portable: Digest,
 }
 
 /// The key of the result that depends on `inputs`, and the lists of their paths.
 pub(crate) fn describe(key: Digest, inputs: &[Inputs], roots: &Roots) -> (Digest, Vec<Blob>) {
-    let portable: Vec<_> = inputs.iter().map(|set| roots.portable_facts(set)).collect();
+    let portable: Vec<_> = inputs.iter().map(|set| roots.portable_inputs(set)).collect();
     let path_list = |inputs: &Inputs| -> PathList {
         inputs.iter().map(|input| (input.path.clone(), input.is_by_content())).collect()
     };
@@ -86,7 +86,7 @@ pub(crate) fn describe(key: Digest, inputs: &[Inputs], roots: &Roots) -> (Digest
 }
 
 /// The current state of a list's paths, with the toolchains at `roots`.
-pub(crate) fn fill(path_list: &[u8], files: &Files, roots: &Roots) -> Option<Filled> {
+pub(crate) fn fill(path_list: &[u8], files: &Files, roots: &Roots) -> Option<ResolvedInputs> {
     let (mut local, mut portable) = (Vec::new(), Vec::new());
     for (path, by_content) in rmp_serde::from_slice::<PathList>(path_list).ok()? {
         let here = roots.local(&path)?;
@@ -94,16 +94,16 @@ pub(crate) fn fill(path_list: &[u8], files: &Files, roots: &Roots) -> Option<Fil
         portable.push(Input { path, state: fact.state });
         local.push(fact);
     }
-    Some(Filled { inputs: Inputs::new(local), portable: Inputs::new(portable).digest() })
+    Some(ResolvedInputs { inputs: Inputs::new(local), portable: Inputs::new(portable).digest() })
 }
 
 /// The key under which the result of [`fill`] is cached, since one list means different files in different toolchains.
-pub(crate) fn filling_key(path_list: Digest, roots: &Roots) -> Digest {
+pub(crate) fn resolved_inputs_key(path_list: Digest, roots: &Roots) -> Digest {
     Key::new("filled").part(path_list).part(roots.digest()).finish()
 }
 
 /// The key of the result for these inputs, and the inputs themselves.
-pub(crate) fn result_key(key: Digest, filled: Vec<Filled>) -> (Digest, Vec<Inputs>) {
+pub(crate) fn result_key(key: Digest, filled: Vec<ResolvedInputs>) -> (Digest, Vec<Inputs>) {
     (key_with(key, filled.iter().map(|set| set.portable)), filled.into_iter().map(|set| set.inputs).collect())
 }
 

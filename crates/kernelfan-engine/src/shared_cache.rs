@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use tokio::sync::{OnceCell, RwLock, Semaphore};
 
 use crate::machine::offload;
-use crate::record::{self, Filled, Record, result_key};
+use crate::record::{self, Record, ResolvedInputs, result_key};
 use crate::{Blob, BoxFuture, Engine, Inputs, JobOrigin, Outcome, Roots, Stop};
 
 /// How many look-ups or uploads run at once, and how long each may take.
@@ -36,7 +36,7 @@ pub(crate) struct SharedCache {
     uploads: Semaphore,
     /// Each upload holds a read lock on this, so taking the write lock waits for them all.
     unfinished: Arc<RwLock<()>>,
-    filled: Once<Option<Filled>>,
+    filled: Once<Option<ResolvedInputs>>,
     sent: Once<()>,
 }
 
@@ -123,7 +123,7 @@ impl SharedCache {
                     let (engine, roots) = (engine.clone(), roots.clone());
                     Ok::<_, String>(offload(move || record::fill(&bytes?, &engine.files, &roots)).await)
                 };
-                let known = cell(&self.filled, record::filling_key(path_list, roots));
+                let known = cell(&self.filled, record::resolved_inputs_key(path_list, roots));
                 let Some(filled) = known.get_or_try_init(fill).await?.clone() else {
                     continue 'candidates;
                 };

@@ -71,7 +71,7 @@ impl Slots {
         }
         if let Some(tokens) = &mut state.tokens {
             let kept = tokens.len().min(state.schedule.running().saturating_sub(1));
-            os::owe_tokens(kept);
+            os::set_held_tokens(kept);
             tokens.truncate(kept);
         }
         let wants_token = !state.is_token_requested && state.schedule.is_ready(self.limit);

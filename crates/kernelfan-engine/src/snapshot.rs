@@ -17,7 +17,7 @@ use crate::{Engine, FilePath, Inputs};
 
 /// The digests and probe answers of an earlier build.
 #[derive(Default)]
-pub struct KnownFacts {
+pub struct KnownInputs {
     pub(crate) files: Hashed,
     pub(crate) probes: FxHashMap<Digest, Answer>,
 }
@@ -34,7 +34,7 @@ pub struct Entry<T> {
 /// The caller's header `H` and results `T`, and what the engine knew.
 pub struct Snapshot<H, T> {
     /// For [`Engine::new`].
-    pub knowledge: KnownFacts,
+    pub knowledge: KnownInputs,
     /// Every distinct set of inputs.
     pub sets: Vec<Inputs>,
     /// The caller's own data.
@@ -69,11 +69,11 @@ impl<H: Serialize + DeserializeOwned + Default, T: Serialize + DeserializeOwned>
             let probes = stored.probes.into_iter().map(answer).collect::<Option<_>>()?;
             let entry = |(ids, value)| Some(Entry { inputs: resolve(ids)?.into(), value });
             let entries = stored.entries.into_iter().map(entry).collect::<Option<_>>()?;
-            let knowledge = KnownFacts { files: stored.files.into_iter().collect(), probes };
+            let knowledge = KnownInputs { files: stored.files.into_iter().collect(), probes };
             Some(Self { knowledge, sets, header: stored.header, entries })
         };
         read().unwrap_or_else(|| Self {
-            knowledge: KnownFacts::default(),
+            knowledge: KnownInputs::default(),
             sets: Vec::new(),
             header: H::default(),
             entries: Vec::new(),

@@ -27,7 +27,7 @@ pub use formats::elf::strong_symbols;
 pub use formats::executable::device_image;
 pub use formats::host_object::{HostObject, KernelSymbols};
 use formats::{elf, executable, spirv};
-pub use nvidia::cubin::with_followable_registers;
+pub use nvidia::cubin::with_registers_capped_for_nvdisasm;
 pub use nvidia::ptxas::{log_of_arch, without_figures};
 use nvidia::{cubin, ptx};
 
@@ -194,7 +194,7 @@ pub fn versions(code: &[u8]) -> CodeVersions {
 }
 
 /// The smallest decrease of `now` that raises `occupancy`.
-fn fewer_to_gain(now: u32, occupancy: impl Fn(u32) -> Option<u32>) -> Option<u32> {
+fn reduction_to_raise_occupancy(now: u32, occupancy: impl Fn(u32) -> Option<u32>) -> Option<u32> {
     let (current, (mut enough, mut too_many)) = (occupancy(now), (0, now));
     while too_many - enough > 1 {
         let middle = enough + (too_many - enough) / 2;

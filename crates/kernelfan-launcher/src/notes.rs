@@ -5,7 +5,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use kernelfan_engine::{
-    Address, Cache, Digest, Engine, Inputs, Key, KnownFacts, Snapshot, add_checksum, lock_soon,
+    Address, Cache, Digest, Engine, Inputs, Key, KnownInputs, Snapshot, add_checksum, lock_with_timeout,
     verify_checksum,
 };
 
@@ -31,7 +31,7 @@ impl Notes {
         cache: &Arc<Cache>,
         call: &CompilerCall,
         code_digest: &'static str,
-    ) -> (Self, KnownFacts) {
+    ) -> (Self, KnownInputs) {
         let of_compiler = Key::new("notes of a compiler").part(code_digest).part(&call.program).finish();
         let of_source = Key::new("notes of a source").part(of_compiler).part(&call.source).finish();
         let read =
@@ -42,7 +42,7 @@ impl Notes {
             let folder = cache.slot_locks_folder();
             let lock = std::fs::create_dir_all(&folder)
                 .and_then(|()| File::create(folder.join(of_compiler.to_string())));
-            first = lock.ok().filter(|lock| lock_soon(lock).is_ok());
+            first = lock.ok().filter(|lock| lock_with_timeout(lock).is_ok());
             read(of_compiler).inspect(|_| first = None)
         });
         let notes = Self { cache: cache.clone(), code_digest, of_source, of_compiler, first, peak_memory };

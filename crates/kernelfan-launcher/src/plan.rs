@@ -14,7 +14,7 @@ use kernelfan_engine::path::{RealPath, is_bare_name, join};
 use kernelfan_engine::{Engine, Inputs, Key, PathState, Roots, SearchPath};
 use kernelfan_model::{Cause, PassThrough, Problem};
 
-use crate::call::{CallOption, CompilerCall, Declined, Driver, steering_variables};
+use crate::call::{CallOption, CompilerCall, Declined, Driver, compiler_variables};
 
 /// They hold options that [`CompilerCall`] has read too.
 const NVCC_FLAGS: [&str; 2] = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
@@ -28,7 +28,7 @@ impl From<Problem> for Declined {
 }
 
 pub(crate) fn plan(engine: &Arc<Engine>, call: &CompilerCall) -> Result<CompilePlan, Declined> {
-    let mut environment = steering_variables()?;
+    let mut environment = compiler_variables()?;
     let for_probes = environment.iter().filter(|(name, _)| !NVCC_FLAGS.contains(&&**name)).cloned().collect();
     let toolchains = Toolchains::for_variables(engine.clone(), for_probes);
     let missing = || Declined::new(PassThrough::Toolchain, format!("{} was not found", call.program));

@@ -46,7 +46,7 @@ pub(crate) async fn call_result(
     }
     key = key.list(call.depfile.iter().flat_map(|request| depfile_options(request, call)));
     if call.driver == Driver::Clang && call.hashes_path() {
-        key = key.list(call.cuid_question(""));
+        key = key.list(call.cuid_listing_command(""));
     }
     let declined = OnceLock::new();
     let produce = async {
@@ -57,7 +57,7 @@ pub(crate) async fn call_result(
     };
     let outcome = match call.settings().any(CallOption::is_native) {
         true => Box::pin(produce).await,
-        false => task.remembered(key.finish(), Box::pin(produce)).await,
+        false => task.cached(key.finish(), Box::pin(produce)).await,
     };
     if let Some(declined) = declined.into_inner() {
         return Err(declined);
@@ -126,7 +126,7 @@ async fn with_cuid(compile: &Compile, call: &CompilerCall, runner: &Runner<'_>) 
     let mut plan = (*compile.plan).clone();
     if call.driver == Driver::Clang && call.hashes_path() {
         let question =
-            Step::new(Role::Probe, vec![call.cuid_question(&plan.toolchain.path.to_string_lossy())]);
+            Step::new(Role::Probe, vec![call.cuid_listing_command(&plan.toolchain.path.to_string_lossy())]);
         let answer = runner.run(&Step { is_local: true, ..question.unstored() }).await;
         let option =
             answer.succeeded().then(|| call.cuid_option(&answer.log, runner.task.files().root())).flatten();

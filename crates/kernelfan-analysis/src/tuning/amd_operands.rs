@@ -7,7 +7,7 @@ const BRANCHES: &str = "s_branch s_cbranch s_setpc s_swappc s_set_pc s_swap_pc s
 const MEMORY: &str =
     "global_ flat_ buffer_ tbuffer_ image_ scratch_ s_load s_buffer_ s_store s_atomic s_scratch";
 /// These add to their result, or write only some of its bits or lanes, so its old value counts as read.
-const KEEPING: &str = "v_mac_ v_fmac_ v_pk_fmac_ v_dual_fmac_ v_dot2c_ v_dot4c_ v_dot8c_ v_dot2acc_ v_dual_dot2acc_ \
+const READS_DESTINATION: &str = "v_mac_ v_fmac_ v_pk_fmac_ v_dual_fmac_ v_dot2c_ v_dot4c_ v_dot8c_ v_dot2acc_ v_dual_dot2acc_ \
     v_writelane_ v_permlane16 v_permlanex16 v_permlane32 v_swap v_fma_mixhi v_mad_mixhi v_cvt_pk_fp8 v_cvt_pk_bf8 v_cvt_sr_ \
     v_smfmac_ v_swmmac_ v_movreld buffer_atomic image_atomic";
 /// The instructions on shared memory that have a result, besides those with `rtn` in their name.
@@ -48,7 +48,7 @@ fn single(text: &str) -> (Registers, Registers) {
     };
     // A move between lanes leaves a lane as it was if its source is out of range or masked.
     let writes_all_lanes = operands.contains("bound_ctrl") && has("row_mask:0xf") && has("bank_mask:0xf");
-    let keeps_some = starts_with_any(name, KEEPING)
+    let keeps_some = starts_with_any(name, READS_DESTINATION)
         || name.contains("_d16") && (!name.contains("format") || name.contains("_hi"))
         || name.ends_with("_dpp") && !writes_all_lanes && !operands.contains("dpp8")
         || operands.contains("UNUSED_PRESERVE")

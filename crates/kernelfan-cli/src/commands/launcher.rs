@@ -41,7 +41,7 @@ pub(crate) fn run(arguments: &[OsString]) -> Option<ExitCode> {
         let _ = std::io::stderr().write_all(messages.as_bytes());
         return Some(ExitCode::SUCCESS);
     }
-    let error = os::become_program(Command::new(program).args(rest));
+    let error = os::exec_program(Command::new(program).args(rest));
     let _ = writeln!(std::io::stderr(), "kernelfan: cannot run {}: {error}", program.display());
     Some(NOT_FOUND.into())
 }

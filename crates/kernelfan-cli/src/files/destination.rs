@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 
 use super::{compile_commands, json_file};
 use crate::html;
-use crate::render::workflow_commands::inert_text;
+use crate::render::workflow_commands::escape_text;
 use crate::render::{graph, junit};
 
 /// An empty file with one of these extensions, or with a language's own, is a source file and must not be replaced.
@@ -80,7 +80,7 @@ impl Destination<'_> {
     }
 
     pub(crate) fn write_text(&self, report: &Report, text: &str) -> Result<()> {
-        let text = if os::is_open_stream(self.path) { inert_text(text) } else { text.into() };
+        let text = if os::is_open_stream(self.path) { escape_text(text) } else { text.into() };
         self.write(report, text.as_bytes())
     }
 

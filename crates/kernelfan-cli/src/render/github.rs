@@ -16,7 +16,7 @@ const MOST_ROWS: usize = 200;
 const LONGEST_CELL: usize = 1000;
 
 pub(crate) fn annotate(report: &Report, format: Format) -> Result<()> {
-    if !workflow_commands::are_read() {
+    if !workflow_commands::is_github_actions() {
         return Ok(());
     }
     let (findings, names_kernels) =
@@ -30,7 +30,7 @@ pub(crate) fn annotate(report: &Report, format: Format) -> Result<()> {
         annotations += &format!(
             "::{level} {}::{}\n",
             place(report.folder(), finding),
-            escaped(&workflow_commands::inert_text(&format!("{text}\naffects: {affects}")))
+            escaped(&workflow_commands::escape_text(&format!("{text}\naffects: {affects}")))
         );
         if position < MOST_ROWS {
             table.push(

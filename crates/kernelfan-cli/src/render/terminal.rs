@@ -8,7 +8,7 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Result, bail};
 use kernelfan::{Cause, Status, Unit};
 
-use super::workflow_commands::{inert_json, inert_text};
+use super::workflow_commands::{escape_json, escape_text};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -41,12 +41,12 @@ pub(crate) fn check_stdout() -> Result<()> {
 
 /// Prints styled text, in whole lines.
 pub(crate) fn print(text: &str) {
-    write_stdout(anstream::stdout().lock(), &inert_text(text));
+    write_stdout(anstream::stdout().lock(), &escape_text(text));
 }
 
 /// Prints text for another program to read. Nothing that looks like a style is stripped from it.
 pub(crate) fn print_data(text: &str) {
-    print_verbatim(&inert_text(text));
+    print_verbatim(&escape_text(text));
 }
 
 /// Prints text in which GitHub's runner may find commands.
@@ -60,11 +60,11 @@ pub(crate) fn print_json(value: &impl serde::Serialize) -> Result<()> {
 }
 
 pub(crate) fn json(value: &impl serde::Serialize) -> Result<String> {
-    Ok(inert_json(serde_json::to_string_pretty(value)? + "\n"))
+    Ok(escape_json(serde_json::to_string_pretty(value)? + "\n"))
 }
 
 pub(crate) fn print_stderr(text: &str) {
-    let _ = writeln!(anstream::stderr(), "{}", inert_text(text));
+    let _ = writeln!(anstream::stderr(), "{}", escape_text(text));
 }
 
 /// An error as styled text. If it points into the manifest, that part of the manifest is quoted.

@@ -7,15 +7,15 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 /// Whether this process runs in a step of GitHub Actions.
-pub(crate) fn are_read() -> bool {
+pub(crate) fn is_github_actions() -> bool {
     static ARE_READ: LazyLock<bool> =
         LazyLock::new(|| std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true"));
     *ARE_READ
 }
 
 /// Under GitHub Actions, puts `| ` before each line that starts with `::`, and a space into each `##[`.
-pub(crate) fn inert_text(text: &str) -> Cow<'_, str> {
-    if !are_read() {
+pub(crate) fn escape_text(text: &str) -> Cow<'_, str> {
+    if !is_github_actions() {
         return text.into();
     }
     let inert = |line: &str| {
@@ -35,8 +35,8 @@ pub(crate) fn inert_text(text: &str) -> Cow<'_, str> {
 }
 
 /// Under GitHub Actions, spells `##[` with an escape. The JSON means the same, and none of its lines starts with `::`.
-pub(crate) fn inert_json(json: String) -> String {
-    if are_read() { replace_brackets(&json, "\\u005b") } else { json }
+pub(crate) fn escape_json(json: String) -> String {
+    if is_github_actions() { replace_brackets(&json, "\\u005b") } else { json }
 }
 
 /// Replaces the bracket of each `##[`.

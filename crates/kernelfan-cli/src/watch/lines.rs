@@ -72,7 +72,7 @@ impl View for Lines {
         if !self.wants_json {
             self.print(notice);
         } else if let Some(event) = as_json(&notice) {
-            terminal::print_verbatim(&workflow_commands::inert_json(format!("{event}\n")));
+            terminal::print_verbatim(&workflow_commands::escape_json(format!("{event}\n")));
         }
     }
 }

@@ -26,7 +26,7 @@ const FALLBACK_SIGNS: &[&str] =
 const ALL_BUILT_INS: &str = "opencl-c.h";
 const STRIP: [&str; 2] = ["-mllvm", "-amdgpu-internalize-symbols"];
 /// From this version on, clang leaves `printf` unbound under `-flto`, and its linker needs no `-flto` to know the arch.
-const LINKS_BITCODE_UNASKED_FROM: u32 = 21;
+const LINKS_BITCODE_BY_DEFAULT_FROM: u32 = 21;
 
 const SPLIT_FLAGS: SplitFlags = SplitFlags {
     whole: &[
@@ -86,14 +86,14 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
     let preamble = flags::include(ALL_BUILT_INS) + &plan.search.preamble;
     let fallback = Fallback {
         signs: FALLBACK_SIGNS,
-        stages: as_the_driver(request, &rocm, libraries),
+        stages: full_builtin_stages(request, &rocm, libraries),
         search: SearchPath { preamble, ..(*plan.search).clone() }.into(),
     };
     Ok(CompilePlan { split, fallback: Some(fallback), ..plan })
 }
 
 /// Stages that declare all built-ins, and that link the libraries only after the optimizer has bound `printf`.
-fn as_the_driver(request: &PlanRequest, rocm: &Rocm, libraries: Vec<Word>) -> Vec<Stage> {
+fn full_builtin_stages(request: &PlanRequest, rocm: &Rocm, libraries: Vec<Word>) -> Vec<Stage> {
     let options = &*request.options;
     let declare = ["-include", ALL_BUILT_INS];
     let strip = options.strip_unused.then_some(STRIP).into_iter().flatten();
@@ -101,7 +101,7 @@ fn as_the_driver(request: &PlanRequest, rocm: &Rocm, libraries: Vec<Word>) -> Ve
         // The linker is given bitcode, and so it optimizes for the second time.
         let level = options.opt_level.to_digit(10).unwrap_or(2);
         let bitcode = match rocm.clang.0.major {
-            ..LINKS_BITCODE_UNASKED_FROM => words!["-flto"],
+            ..LINKS_BITCODE_BY_DEFAULT_FROM => words!["-flto"],
             _ => words!["-Xclang", "-emit-llvm-bc", format!("-Wl,--lto-O{level},--lto-CGO{level}")],
         };
         let late = ["-Xclang", "-mlink-builtin-bitcode-postopt"];

@@ -68,8 +68,8 @@ impl Compile {
         let compile = self.clone();
         let key = task.compute(move |files| compile.cache_key(files)).await;
         let produce = Box::pin(async { self.clone().run(task).await.into() });
-        let outcome = task.remembered_if(key, &self.plan.roots, produce, |_| true).await;
-        if outcome.is_disputed {
+        let outcome = task.cached_if(key, &self.plan.roots, produce, |_| true).await;
+        if outcome.differs_from_cache {
             Box::pin(self.replace_stored_steps(task)).await;
         }
         outcome.into()
@@ -85,7 +85,7 @@ impl Compile {
             {
                 (outcome.ending, outcome.outputs) = (Ending::BadOutput(damage.to_string()), Vec::new());
             }
-            outcome.inputs.extend(self.toolchain_pins(&outcome, files));
+            outcome.inputs.extend(self.toolchain_location_inputs(&outcome, files));
             Compiled { outcome, notes }
         };
         task.compute(check).await

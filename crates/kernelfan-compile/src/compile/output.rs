@@ -43,7 +43,7 @@ impl Compile {
 
     /// Inputs that tie `outcome` to the toolchain's location, if its output or its messages may
     /// contain a toolchain path.
-    pub(crate) fn toolchain_pins(&self, outcome: &Outcome, files: &Files) -> Option<Inputs> {
+    pub(crate) fn toolchain_location_inputs(&self, outcome: &Outcome, files: &Files) -> Option<Inputs> {
         let (plan, output) = (&self.plan, outcome.outputs.first().map_or(&[][..], |output| output.bytes()));
         // The device code in a host object may be compressed.
         let archs = plan.request.archs.iter().filter(|_| plan.request.options.emit == Emit::Object);

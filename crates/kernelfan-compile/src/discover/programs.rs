@@ -184,7 +184,7 @@ impl Toolchains {
         let traced = self.tracing_for([&command[0]].into_iter().chain(host));
         let tools = self.tools(&command[..1], traced.as_slice()).inspect_err(|_| probe.forget())?;
         let job = Job::new(Role::Probe, vec![command], tools, classify::answer);
-        let outcome = run_question(probe, Job { environment: self.environment.clone(), ..job });
+        let outcome = run_probe_job(probe, Job { environment: self.environment.clone(), ..job });
         match classify::problem_of(&outcome.ending) {
             Some(problem) if !outcome.is_reusable() => Err(problem),
             _ => Ok(outcome),
@@ -215,7 +215,7 @@ fn is_binary(file: &[u8]) -> bool {
 
 /// The project's path is normally removed from messages. A toolchain inside the project needs it
 /// kept, to be recognized.
-fn run_question(probe: &mut Probe, job: Job) -> Outcome {
+fn run_probe_job(probe: &mut Probe, job: Job) -> Outcome {
     let project = path::join(&path::spell(probe.engine().files().root()), "");
     let keeps_paths = job.commands[0].iter().any(|word| word.contains(&project));
     let mut outcome = probe.run(Job { keeps_paths, ..job });
@@ -231,7 +231,7 @@ fn loaded_by(probe: &mut Probe, lister: Option<&str>, program: &str) -> Vec<Stri
         Some(lister) => {
             let command = vec![lister.into(), program.into()];
             let job = Job::new(Role::Probe, vec![command], Inputs::default(), classify::answer);
-            let log = run_question(probe, job).log;
+            let log = run_probe_job(probe, job).log;
             let listed = os::listed_libraries(&log).map(|(name, path)| (name.into(), path.map(Into::into)));
             (listed.collect(), format!("{}/lib", parent(parent(&real))))
         }

@@ -98,7 +98,7 @@ impl Runner<'_> {
                 if key.path_hash.is_some() { outcome.without_root() } else { outcome }
             };
             self.task
-                .remembered_if(key.digest, &Roots::default(), produce, |outcome| key.may_store(outcome))
+                .cached_if(key.digest, &Roots::default(), produce, |outcome| key.may_store(outcome))
                 .await
         })
     }

@@ -105,7 +105,7 @@ async fn back_end_from_source(
     let (inputs, words) = (front.inputs.clone(), step.commands.concat().concat());
     let back = match task.compute(move |files| may_steer_warnings(&inputs, &words, files)).await {
         true => run.await,
-        false => task.remembered(runner.key(&step).part(front.outputs[0].digest()).finish(), run).await,
+        false => task.cached(runner.key(&step).part(front.outputs[0].digest()).finish(), run).await,
     };
     if back.uncacheable.is_none() { Ok(back) } else { Err(Obstacle::UncacheableSource) }
 }

@@ -58,8 +58,7 @@ pub(super) async fn add(compile: &Compile, mut compiled: Compiled, task: &Task) 
         }
         // Equal code has equal spills, so an edit that changes no code needs no second compile.
         let key = Key::new("spills of callees").part(output.digest()).part(&*arch.id).finish();
-        let described =
-            task.remembered(key, Box::pin(describe(compile, arch, &compiled.outcome, task))).await;
+        let described = task.cached(key, Box::pin(describe(compile, arch, &compiled.outcome, task))).await;
         if !described.succeeded() {
             return described.into();
         }

@@ -45,7 +45,7 @@ pub(super) async fn run(
             Err(NoParts::Failed(outcome)) => *outcome,
         }
     };
-    let compiled = Compiled::from(task.remembered(key, Box::pin(produce)).await);
+    let compiled = Compiled::from(task.cached(key, Box::pin(produce)).await);
     let has_failed = !matches!(compiled.outcome.ending, Ending::Succeeded | Ending::Crashed);
     (compiled.notes.is_in_parts || has_failed).then_some(compiled)
 }
@@ -86,7 +86,7 @@ async fn compile_and_link(
             let extract = extract.get_or_init(|| extract_used_symbols::run(split, bitcode, runner)).await;
             runner.run(&with(extract.clone())).await
         };
-        task.remembered(runner.key(&with(None)).finish(), run).await
+        task.cached(runner.key(&with(None)).finish(), run).await
     };
     let compiled = join_all(texts.into_iter().map(compile_part)).await;
     let objects = compiled.iter().map(output_of).collect::<Result<Vec<_>, _>>()?;

@@ -76,7 +76,7 @@ async fn precompile(
         Some(is_sound) => Outcome::bare(Ending::Succeeded).with_metadata(&is_sound),
         None => Outcome::bare(Ending::Failed),
     });
-    let is_sound = leading.guards.is_empty() || task.remembered(key.finish(), search).await.metadata();
+    let is_sound = leading.guards.is_empty() || task.cached(key.finish(), search).await.metadata();
     is_sound.then_some(outcome)
 }
 

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::FilePath;
-use crate::input::{Change, EPOCH, FOLDER, Input, Inputs, PathState, ROOT, Sameness, TRACED};
+use crate::input::{Change, EPOCH, FOLDER, FileEquivalence, Input, Inputs, PathState, ROOT, TRACED};
 use crate::os::{self, FileTime, Stamp};
 
 /// From this size on, asking the cache's index is quicker than hashing.
@@ -100,7 +100,7 @@ impl Files {
             EPOCH => self.epoch().unwrap_or_default().as_bytes(),
             TRACED => self.locating_variables.as_bytes(),
             _ if path.starts_with(FOLDER) => path.as_bytes(),
-            _ => match Sameness::parse(path) {
+            _ => match FileEquivalence::parse(path) {
                 Some((sameness, paths)) => &self.partition(sameness, paths),
                 None => return self.content_of(&self.look(path)),
             },
@@ -175,18 +175,18 @@ impl Files {
     }
 
     pub(crate) fn note_error(&self, path: &str, error: &io::Error) {
-        if os::is_shortage(error) {
+        if os::is_resource_exhaustion(error) {
             let _ = self.shortage.set(format!("cannot open {path}: {error}"));
         }
     }
 
     /// For each path, the position of the first that counts as the same file.
-    fn partition<'a>(&self, sameness: Sameness, paths: impl Iterator<Item = &'a str>) -> Vec<u8> {
+    fn partition<'a>(&self, sameness: FileEquivalence, paths: impl Iterator<Item = &'a str>) -> Vec<u8> {
         let mut firsts = FxHashMap::default();
         let first = |(position, path): (usize, &str)| {
             let class = self.look(path).stamp.map(|stamp| match sameness {
-                Sameness::Identity => Ok(stamp.identity()),
-                Sameness::IdentityOrTime => Err(stamp.modified_second()),
+                FileEquivalence::Identity => Ok(stamp.identity()),
+                FileEquivalence::IdentityOrTime => Err(stamp.modified_second()),
             });
             firsts.entry(class).or_insert(position as u32).to_le_bytes()
         };

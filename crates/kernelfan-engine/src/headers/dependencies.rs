@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Uncacheable;
 use crate::files::{Files, Observation};
-use crate::input::{EPOCH, Input, Inputs, PathState, Sameness};
+use crate::input::{EPOCH, FileEquivalence, Input, Inputs, PathState};
 use crate::path::{FilePath, Roots};
 
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(crate) struct Dependencies {
     /// An `#include` has an absolute path, which would not follow a toolchain that moves.
     pub(super) has_absolute_name: bool,
     /// The paths that the compiler skips if it has read the same file before, and how it tells that.
-    pub(super) read_once: (Vec<FilePath>, Sameness),
+    pub(super) read_once: (Vec<FilePath>, FileEquivalence),
     /// Why this list of paths may be incomplete.
     pub(crate) uncacheable: Option<Uncacheable>,
 }

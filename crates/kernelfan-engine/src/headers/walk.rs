@@ -9,7 +9,7 @@ use super::macros::{Macros, Site};
 use super::{Dependencies, Headers, Scans, pasting};
 use crate::Uncacheable;
 use crate::files::{Files, Observation};
-use crate::input::{Inputs, PathState, Sameness};
+use crate::input::{FileEquivalence, Inputs, PathState};
 use crate::os::{FileIdentity, Stamp};
 use crate::path::{RealPath, is_absolute, join, parent};
 
@@ -297,7 +297,11 @@ impl<'a> Walk<'a> {
                 paths.push(seen.path.clone());
             }
         }
-        let sameness = if self.headers.search.is_gcc { Sameness::IdentityOrTime } else { Sameness::Identity };
+        let sameness = if self.headers.search.is_gcc {
+            FileEquivalence::IdentityOrTime
+        } else {
+            FileEquivalence::Identity
+        };
         Dependencies { read_once: (paths, sameness), ..self.found }
     }
 }

@@ -18,12 +18,12 @@ pub use programs::{
 };
 pub use stamp::Stamp;
 pub(crate) use stamp::{FileIdentity, FileTime};
-pub(crate) use system::files::is_shortage;
+pub(crate) use system::files::is_resource_exhaustion;
 pub use system::files::{
-    LONGEST_PATH, NULL_DEVICE, OpenFolder, create_new, is_executable, is_open_stream, make_executable,
-    name_flaw, open_file_limit, set_folder_time, symlink, user_cache_folder,
+    LONGEST_PATH, NULL_DEVICE, OpenFolder, create_new, file_name_error, is_executable, is_open_stream,
+    make_executable, open_file_limit, set_folder_time, symlink, user_cache_folder,
 };
-pub use system::process::{ProcessGroup, become_program, end_children_with_this_process};
+pub use system::process::{ProcessGroup, end_children_with_this_process, exec_program};
 pub(crate) use system::process::{host_name, is_suspended, job_command, run};
 pub use system::programs::{
     LIBRARY_INDEX, PYTHON_PACKAGES, fallback_program_folders, imported_libraries, library_folders,
@@ -33,7 +33,7 @@ pub(crate) use system::programs::{LOCATING_VARIABLES, SYSTEM_PREFIXES};
 pub use system::signals::SIGNALS;
 #[cfg(feature = "signals")]
 pub use system::signals::on_termination;
-pub(crate) use system::{memory, owe_tokens, scratch_folder};
+pub(crate) use system::{memory, scratch_folder, set_held_tokens};
 pub use temporary::{TemporaryFolder, exit_at_once, uninterrupted};
 #[cfg(unix)]
 use unix as system;

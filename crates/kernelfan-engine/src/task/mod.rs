@@ -46,7 +46,7 @@ pub struct JobSpan {
 pub(crate) struct SharedOutcome {
     outcome: Outcome,
     /// False if it is right only for the task that produced it.
-    serves_others: bool,
+    is_shareable: bool,
 }
 
 /// A chain of jobs with one priority and one set of limits.
@@ -120,13 +120,13 @@ impl Task {
 
     /// The stored outcome under `key`, or else what `produce` gives, which is then stored. Tasks that ask for one key
     /// at the same time share one call of `produce`.
-    pub async fn remembered(&self, key: Digest, produce: impl Future<Output = Outcome>) -> Outcome {
-        self.remembered_if(key, &Roots::default(), produce, |_| true).await
+    pub async fn cached(&self, key: Digest, produce: impl Future<Output = Outcome>) -> Outcome {
+        self.cached_if(key, &Roots::default(), produce, |_| true).await
     }
 
     /// The same, but an outcome is stored and shared only if it `may_serve` all who ask for `key`. The key may leave
     /// out the location of the toolchains at `roots`, and then also matches their copies.
-    pub async fn remembered_if(
+    pub async fn cached_if(
         &self,
         key: Digest,
         roots: &Roots,
@@ -140,31 +140,31 @@ impl Task {
                 stored => {
                     let mut outcome = produce.take().expect("a cell is filled once").await;
                     let disputed = stored.filter(|stored| outcome.contradicts(stored));
-                    outcome.is_disputed |= disputed.is_some();
+                    outcome.differs_from_cache |= disputed.is_some();
                     if let Some(stored) = disputed {
                         self.forget(key, roots, &stored).await;
                     }
                     if !may_serve(&outcome) {
-                        return SharedOutcome { outcome, serves_others: false };
+                        return SharedOutcome { outcome, is_shareable: false };
                     }
                     self.remember(key, roots, &outcome).await;
                     outcome
                 }
             };
             engine.shared.iter().for_each(|shared| shared.offer(key, roots, &outcome));
-            SharedOutcome { outcome, serves_others: true }
+            SharedOutcome { outcome, is_shareable: true }
         };
         let cell = engine.cell(Key::new("stored").part(key).part(roots.digest()).finish());
         let shared = cell.get_or_init(|| recall_or_produce).await.clone();
         match produce {
-            Some(own) if !shared.serves_others => own.await,
+            Some(own) if !shared.is_shareable => own.await,
             _ => shared.outcome,
         }
     }
 
     /// Runs `job` unless its result is stored, and stores it.
-    pub async fn run_remembered(&self, job: &Job) -> Outcome {
-        self.remembered(self.key_of(job).await, self.run(job)).await
+    pub async fn run_cached(&self, job: &Job) -> Outcome {
+        self.cached(self.key_of(job).await, self.run(job)).await
     }
 
     /// Runs `job` and stores nothing. While this task lives, all that ask for an equal job share the one run.
@@ -172,7 +172,7 @@ impl Task {
         let key = Key::new("not stored").part(self.key_of(job).await).finish();
         let cell = self.engine.cell(key);
         self.shared_runs.lock().unwrap().push(cell.clone());
-        let run = || async { SharedOutcome { outcome: self.run(job).await, serves_others: true } };
+        let run = || async { SharedOutcome { outcome: self.run(job).await, is_shareable: true } };
         cell.get_or_init(run).await.outcome.clone()
     }
 

@@ -1,6 +1,6 @@
 //! The resource limits of each AMD GPU, and the waves per SIMD that LLVM derives from them. It parses no file format.
 
-use crate::{Function, Limit, fewer_to_gain};
+use crate::{Function, Limit, reduction_to_raise_occupancy};
 
 pub(crate) struct AmdLimits {
     major: u32,
@@ -105,9 +105,12 @@ impl AmdLimits {
             vgpr_blocks: if is_padded { launch.vgpr_blocks } else { blocks(vgprs) },
             ..*launch
         };
-        function.fewer_registers = fewer_to_gain(launch.vgprs, |vgprs| waves(with_vgprs(vgprs)));
-        function.fewer_sgprs = fewer_to_gain(launch.sgprs, |sgprs| waves(Launch { sgprs, ..*launch }));
-        function.fewer_shared = fewer_to_gain(launch.shared, |shared| waves(Launch { shared, ..*launch }));
+        function.fewer_registers =
+            reduction_to_raise_occupancy(launch.vgprs, |vgprs| waves(with_vgprs(vgprs)));
+        function.fewer_sgprs =
+            reduction_to_raise_occupancy(launch.sgprs, |sgprs| waves(Launch { sgprs, ..*launch }));
+        function.fewer_shared =
+            reduction_to_raise_occupancy(launch.shared, |shared| waves(Launch { shared, ..*launch }));
     }
 
     /// The VGPRs in each of the descriptor's blocks.

@@ -130,7 +130,7 @@ pub(crate) fn functions(
 
 /// A copy in which each function that claims 255 registers claims 254. nvdisasm refuses to compute live ranges for 255,
 /// though the code names only 253 of them.
-pub fn with_followable_registers(bytes: &[u8]) -> Vec<u8> {
+pub fn with_registers_capped_for_nvdisasm(bytes: &[u8]) -> Vec<u8> {
     let mut copy = bytes.to_vec();
     let attributes = Elf::parse(bytes, KIND).and_then(|elf| attributes(elf.section(".nv.info")));
     for (attribute, value) in attributes.unwrap_or_default() {

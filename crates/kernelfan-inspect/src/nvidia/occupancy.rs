@@ -1,7 +1,7 @@
 //! The resource limits of each NVIDIA SM, and the warps that fit, by the rules of CUDA's occupancy calculator. It
 //! parses no file format.
 
-use crate::{Function, Limit, fewer_to_gain};
+use crate::{Function, Limit, reduction_to_raise_occupancy};
 
 const WARP: u32 = 32;
 const MAX_WARPS_PER_BLOCK: u32 = 32;
@@ -65,8 +65,9 @@ impl Sm {
             changed.occupancy
         };
         let fewer_registers =
-            registers.and_then(|now| fewer_to_gain(now, |count| warps(Some(count), shared)));
-        let fewer_shared = shared.and_then(|now| fewer_to_gain(now, |bytes| warps(registers, Some(bytes))));
+            registers.and_then(|now| reduction_to_raise_occupancy(now, |count| warps(Some(count), shared)));
+        let fewer_shared =
+            shared.and_then(|now| reduction_to_raise_occupancy(now, |bytes| warps(registers, Some(bytes))));
         (function.fewer_registers, function.fewer_shared) = (fewer_registers, fewer_shared);
         self.set_limits(function, barriers);
     }

@@ -22,7 +22,7 @@ impl CompilerCall {
     }
 
     /// The call as it was written, with the option that lists its steps.
-    pub(crate) fn cuid_question(&self, program: &str) -> Vec<String> {
+    pub(crate) fn cuid_listing_command(&self, program: &str) -> Vec<String> {
         let words = self.options.iter().flat_map(|option| option.words.iter().map(String::as_str));
         [program].into_iter().chain(words).chain([QUESTION]).map(String::from).collect()
     }

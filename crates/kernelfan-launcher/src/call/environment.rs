@@ -7,7 +7,7 @@ use kernelfan_model::PassThrough;
 use super::Declined;
 
 /// The prefixes of the variables that affect nvcc, clang, GCC or their programs.
-const STEERING: &str = "NVCC_ NV_ NVVM LIBNVVM_ NVASM_ NVDISASM_FLAGS NVLINK_FLAGS CICC PTXAS_ CUDAFE_ OCG_ EDG_ \
+const COMPILER_VARIABLES: &str = "NVCC_ NV_ NVVM LIBNVVM_ NVASM_ NVDISASM_FLAGS NVLINK_FLAGS CICC PTXAS_ CUDAFE_ OCG_ EDG_ \
     INCLUDES SYSTEM_INCLUDES USR_INCLUDE CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH COMPILER_PATH GCC_ G++_ROOT \
     BINUTILS_ROOT CLANG_ LLVM_ LLVMC_ LLVMDIS_ LLD_ OFFLOAD_BUNDLER_ COMPRESSED_BUNDLE_ ROCM_PATH HIP_PATH \
     HIP_DEVICE_LIB_PATH DEVICE_LIB_PATH AMD_COMGR TZ TERM_URLS compiler-bindir";
@@ -16,7 +16,7 @@ const WITH_SIDE_EFFECTS: &str = "DEPENDENCIES_OUTPUT SUNPRO_DEPENDENCIES CC_PRIN
     LD_AUDIT AS_SECURE_LOG_FILE DUMP_KNOBS_TO_FILE FORCE_CLANG_ FORCE_LLD_ GCC_COMPARE_DEBUG";
 
 /// The variables from that list that are set, sorted by name.
-pub(crate) fn steering_variables() -> Result<Vec<(String, String)>, Declined> {
+pub(crate) fn compiler_variables() -> Result<Vec<(String, String)>, Declined> {
     let mut variables = Vec::new();
     for (name, value) in std::env::vars_os() {
         let Some(name) = name.to_str() else { continue };
@@ -25,7 +25,7 @@ pub(crate) fn steering_variables() -> Result<Vec<(String, String)>, Declined> {
         if is_in(WITH_SIDE_EFFECTS) && !value.is_empty() {
             return Err(unusable());
         }
-        if is_in(STEERING) && !is_package_version(name) {
+        if is_in(COMPILER_VARIABLES) && !is_package_version(name) {
             variables.push((name.into(), value.into_string().map_err(|_| unusable())?));
         }
     }
@@ -80,7 +80,10 @@ mod tests {
         let asked = std::fs::read_to_string(folder.path().join("asked")).unwrap();
         assert!(asked.contains("NV_NVVM_VERSION") && asked.contains("CCC_OVERRIDE_OPTIONS"));
         let is_known = |name: &&str| {
-            STEERING.split(' ').chain(WITH_SIDE_EFFECTS.split(' ')).any(|start| name.starts_with(start))
+            COMPILER_VARIABLES
+                .split(' ')
+                .chain(WITH_SIDE_EFFECTS.split(' '))
+                .any(|start| name.starts_with(start))
                 || WITHOUT_EFFECT.split(' ').any(|other| other == *name)
         };
         assert_eq!(asked.lines().filter(|name| !is_known(name)).collect::<BTreeSet<_>>(), BTreeSet::new());

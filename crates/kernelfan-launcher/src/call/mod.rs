@@ -12,7 +12,7 @@ use kernelfan_compile::discover::programs::variable;
 use kernelfan_engine::path::file_name;
 use kernelfan_model::{Emit, Language, PassThrough};
 
-pub(crate) use self::environment::steering_variables;
+pub(crate) use self::environment::compiler_variables;
 pub(crate) use self::hipcc::through_hipcc;
 pub use self::options::{CallOption, is_relocatable};
 use self::options::{Role, split_options};

@@ -118,10 +118,10 @@ impl Builder<'_> {
         let (mut paths, mut programs) = (HashSet::new(), Vec::new());
         for input in inputs {
             let path = Path::new(&*input.path);
-            let real = self.add_way(path)?;
+            let real = self.add_ancestors(path)?;
             // Clang's overlay takes `..` out of a path without asking where links lead.
             if path.components().any(|step| step == Component::ParentDir)
-                && self.add_way(&without_parents(path))? != real
+                && self.add_ancestors(&without_parents(path))? != real
             {
                 return None;
             }
@@ -173,7 +173,7 @@ impl Builder<'_> {
     }
 
     fn add_library(&mut self, link: &str, path: &Path) -> Option<()> {
-        let real = self.add_way(path)?;
+        let real = self.add_ancestors(path)?;
         if !self.tree.has(&spell(&real)) {
             let known = self.known.libraries.get(&real).copied();
             let digest = known.or_else(|| std::fs::File::open(&real).and_then(Digest::of_reader).ok())?;
@@ -185,7 +185,7 @@ impl Builder<'_> {
     }
 
     /// Adds the links and folders that `path` passes through, and returns the resolved path.
-    fn add_way(&mut self, path: &Path) -> Option<PathBuf> {
+    fn add_ancestors(&mut self, path: &Path) -> Option<PathBuf> {
         let mut real = PathBuf::new();
         for step in path.components() {
             if step == Component::ParentDir {

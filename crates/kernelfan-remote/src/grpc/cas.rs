@@ -20,7 +20,7 @@ const OVERHEAD: i64 = 128;
 /// Keeps a query for missing blobs well below the limit on a message.
 const MAX_DIGESTS: usize = 8192;
 /// A blob that was made in memory and is smaller than this is sent without asking whether the server has it.
-const SENT_UNASKED: i64 = 16 << 10;
+const ALWAYS_UPLOAD_BELOW: i64 = 16 << 10;
 const CONCURRENT_READS: usize = 16;
 
 type Download = Result<Option<Vec<u8>>, String>;
@@ -137,7 +137,7 @@ impl Server {
         // Every server has the empty blob.
         let digests = blobs.0.keys().filter(|digest| digest.size_bytes > 0).cloned();
         let is_cheap = |digest: &Digest| {
-            digest.size_bytes < SENT_UNASKED && matches!(blobs.0[digest], BlobSource::Memory(_))
+            digest.size_bytes < ALWAYS_UPLOAD_BELOW && matches!(blobs.0[digest], BlobSource::Memory(_))
         };
         let (cheap, digests): (Vec<_>, Vec<_>) = digests.partition(is_cheap);
         let mut missing: HashSet<_> = cheap.into_iter().collect();

@@ -95,7 +95,7 @@ impl Bundling<'_> {
                         let timeout = bundle.planned.members[0].settings.timeout;
                         let task = Task::new(self.engine.clone(), NEED, timeout, || ())
                             .rechecking(self.build.recheck);
-                        runs.push(async move { task.run_remembered(&job).await });
+                        runs.push(async move { task.run_cached(&job).await });
                         running.push((bundle, members, key));
                     }
                     Ok(None) => {}
@@ -201,7 +201,7 @@ impl Bundling<'_> {
     fn place(&mut self, bundle: &mut Bundle, outcome: &Outcome) -> Result<(Digest, Option<Stamp>), Problem> {
         let file = &bundle.planned.file;
         let blob = match (&outcome.ending, outcome.outputs.first()) {
-            _ if outcome.is_disputed => return Err(Problem::irreproducible()),
+            _ if outcome.differs_from_cache => return Err(Problem::irreproducible()),
             (_, Some(blob)) if inspect::is_bundle(blob.bytes()) => blob,
             (Ending::Cancelled, _) => return Err(Problem::new(Cause::Other, "the build was stopped")),
             (Ending::NotRun(fault), _) => return Err(Problem::new(Cause::Other, fault)),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use kernelfan_compile::{CompilePlan, PlanRequest, Toolchains};
-use kernelfan_engine::{Engine, KnownFacts, Machine, Remote};
+use kernelfan_engine::{Engine, KnownInputs, Machine, Remote};
 use kernelfan_model::{Compilers, from_root};
 
 use super::Build;
@@ -60,7 +60,7 @@ impl CheckedCall {
         let cache = build.cache()?;
         // Only `all`, or a target that the catalog lacks, makes this start a process.
         let toolchains = LazyToolchains(LazyCell::new(|| {
-            let engine = Engine::new(machine.clone(), folders.root.clone(), cache, KnownFacts::default());
+            let engine = Engine::new(machine.clone(), folders.root.clone(), cache, KnownInputs::default());
             Toolchains::new(engine.into(), &build.manifest.toolchains)
         }));
         let plan =

@@ -7,7 +7,7 @@ use kernelfan_compile::graph::classify;
 use kernelfan_compile::{Compiled, Notes};
 use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{
-    Digest, Ending, Engine, Entry, Inputs, JobOrigin, Key, KnownFacts, Machine, Stamp, Uncacheable, Usage,
+    Digest, Ending, Engine, Entry, Inputs, JobOrigin, Key, KnownInputs, Machine, Stamp, Uncacheable, Usage,
     path,
 };
 use kernelfan_inspect as inspect;
@@ -90,7 +90,7 @@ pub(super) fn bundle(build: &Build, machine: Arc<Machine>, outputs: &[PathBuf]) 
         return Ok(Vec::new());
     };
     let engine =
-        Arc::new(Engine::new(machine, checked.folders.root.clone(), build.cache()?, KnownFacts::default()));
+        Arc::new(Engine::new(machine, checked.folders.root.clone(), build.cache()?, KnownInputs::default()));
     let read = |path: &PathBuf| Ok((path.real_path()?, Digest::of_reader(std::fs::File::open(path)?)?));
     let digests = outputs.iter().map(|path| read(path).map_err(|error| Error::io("read", path, &error)));
     let digests = digests.collect::<Result<FxHashMap<_, _>>>()?;
@@ -150,7 +150,7 @@ impl Coordinator<'_> {
                     let (compiled, cost, inputs) =
                         (earlier.value.compiled.clone(), earlier.value.cost, earlier.inputs.clone());
                     if let Freshness::Touched(_) = freshness {
-                        let stamp = |file: &str| self.out_dir.stamp_if_holds(file, compiled.digest?);
+                        let stamp = |file: &str| self.out_dir.stamp_if_digest_matches(file, compiled.digest?);
                         let outputs = self
                             .files_of(group)
                             .into_iter()
@@ -238,13 +238,13 @@ impl Coordinator<'_> {
         compiled.earlier_digest = before.and_then(|before| {
             before.digest.filter(|digest| Some(*digest) != compiled.digest).or(before.earlier_digest)
         });
-        if outcome.is_disputed {
+        if outcome.differs_from_cache {
             compiled.problem = Some(Problem::irreproducible());
         }
         let passing = compiled
             .problem
             .as_ref()
-            .filter(|_| outcome.ending != Ending::CompileError || outcome.is_disputed);
+            .filter(|_| outcome.ending != Ending::CompileError || outcome.differs_from_cache);
         compiled.uncacheable =
             passing.map(|problem| Uncacheable::Failure(problem.message.clone())).or(outcome.uncacheable);
         // The figures already include these spills.

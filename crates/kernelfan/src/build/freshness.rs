@@ -210,7 +210,7 @@ impl BuildState {
             let unit = &mut self.units[position];
             (unit.compiled, unit.inputs, unit.work) =
                 (Some(compiled.clone()), Some(inputs.clone()), work.clone());
-            if unit.is_held_back() {
+            if unit.failed_for_other_archs() {
                 let message = format!(
                     "{} was not written, because its code for {} failed",
                     unit.planned.file,

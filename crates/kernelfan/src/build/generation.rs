@@ -13,7 +13,7 @@ use tokio::task::AbortHandle;
 use super::freshness::BuildState;
 use super::out_dir::OutDir;
 use super::session::{CompileMessage, EndNotice, Event, Interrupt};
-use super::step_job::{ReadyStep, SavedStep, StepFacts, failure, problem_of};
+use super::step_job::{ReadyStep, SavedStep, StepInputs, failure, problem_of};
 use super::unusable::UnusableFiles;
 use crate::plan::PlannedStep;
 use crate::report::Folders;
@@ -83,7 +83,7 @@ impl<'a> Generation<'a> {
 
     fn run_all(&mut self, interrupt: &Interrupt, on_event: &mut dyn FnMut(Event)) {
         let (sender, receiver) = mpsc::channel();
-        let mut running: FxHashMap<usize, (StepFacts, AbortHandle)> = FxHashMap::default();
+        let mut running: FxHashMap<usize, (StepInputs, AbortHandle)> = FxHashMap::default();
         while !(interrupt.is_set()
             || self.build.fail_fast && self.state.steps.iter().any(|step| step.status.is_failure()))
         {
@@ -96,7 +96,7 @@ impl<'a> Generation<'a> {
                             .rechecking(self.build.recheck);
                         let mut notice =
                             EndNotice { number: position as u64, sender: sender.clone(), outcome: None };
-                        let run = async move { notice.set(task.run_remembered(&job).await.into()) };
+                        let run = async move { notice.set(task.run_cached(&job).await.into()) };
                         running.insert(
                             position,
                             (ready.facts, self.state.engine.machine().spawn(run).abort_handle()),
@@ -164,7 +164,7 @@ impl<'a> Generation<'a> {
     }
 
     /// The last run with its outputs' present stamps, or else why the step is out of date.
-    fn unchanged_outputs(&self, step: &PlannedStep, facts: &StepFacts) -> Result<SavedStep, String> {
+    fn unchanged_outputs(&self, step: &PlannedStep, facts: &StepInputs) -> Result<SavedStep, String> {
         if let Some(flag) = self.build.forcing_flag() {
             return Err(format!("{flag} was given"));
         }
@@ -197,7 +197,7 @@ impl<'a> Generation<'a> {
     fn place(
         &mut self,
         position: usize,
-        facts: StepFacts,
+        facts: StepInputs,
         outcome: &Outcome,
         interrupt: &Interrupt,
     ) -> Result<(), Problem> {
@@ -219,7 +219,7 @@ impl<'a> Generation<'a> {
     fn succeed(&mut self, position: usize, status: Status, saved: SavedStep) {
         // The snapshot keeps the digests that a probe depends on, which spares the next build the hashing.
         let key = Key::new("traced files").list(saved.traced.iter().map(Inputs::digest));
-        self.state.engine.probe(key, |probe| probe.depend_on_facts(&saved.traced));
+        self.state.engine.probe(key, |probe| probe.depend_on_inputs(&saved.traced));
         let step = &mut self.state.steps[position];
         (step.status, step.is_reusable) = (status, saved.uncacheable.is_none());
         self.written
@@ -248,7 +248,7 @@ impl<'a> Generation<'a> {
             }
         }
         if self.folder.is_some() {
-            engine.outwait_edits();
+            engine.wait_for_clock_tick();
         }
         self.state.unusable = UnusableFiles::new(self.state, &self.written);
     }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{Problem, Unit};
 
-type RouteFor<'a> = &'a (dyn Fn(&PlanRequest) -> Result<CompilePlan, Problem> + Sync);
+type PlanFor<'a> = &'a (dyn Fn(&PlanRequest) -> Result<CompilePlan, Problem> + Sync);
 
 /// A compile, and the units that it serves.
 pub(super) struct UnitGroup {
@@ -21,7 +21,7 @@ pub(super) struct UnitGroup {
 }
 
 /// Sets the `compile` or the `problem` of each unit that is not skipped.
-pub(super) fn prepare(units: &mut [Unit], plan_for: RouteFor, engine: &Engine) -> Vec<UnitGroup> {
+pub(super) fn prepare(units: &mut [Unit], plan_for: PlanFor, engine: &Engine) -> Vec<UnitGroup> {
     let (requests, wanted) = requests(units);
     let plans = plans(&requests, plan_for, engine.machine().width());
     let mut groups: Vec<UnitGroup> = Vec::new();
@@ -68,7 +68,7 @@ pub(super) fn prepare(units: &mut [Unit], plan_for: RouteFor, engine: &Engine) -
 
 /// An optional target that is unsupported must not make its host object's other targets fail. Gives each such unit its
 /// own problem, and says whether there was any.
-fn drop_optional(units: &mut [Unit], plan_for: RouteFor) -> bool {
+fn drop_optional(units: &mut [Unit], plan_for: PlanFor) -> bool {
     let mut has_dropped = false;
     for unit in units
         .iter_mut()
@@ -121,7 +121,7 @@ fn requests(units: &[Unit]) -> (Vec<PlanRequest>, Vec<(usize, usize)>) {
 /// Uses threads of its own and not rayon's, since a first build blocks here while compilers are probed.
 fn plans(
     requests: &[PlanRequest],
-    plan_for: RouteFor,
+    plan_for: PlanFor,
     threads: usize,
 ) -> Vec<Result<Arc<CompilePlan>, Arc<Problem>>> {
     let plans: Vec<OnceLock<_>> = requests.iter().map(|_| OnceLock::new()).collect();

@@ -32,7 +32,7 @@ use std::sync::Arc;
 pub use cache_upkeep::{CacheCheck, CachePruning, CacheStats, LauncherStats};
 use kernelfan_compile::Toolchains;
 use kernelfan_engine::path::RealPath;
-use kernelfan_engine::{Cache, Engine, KnownFacts, Machine, Stop};
+use kernelfan_engine::{Cache, Engine, KnownInputs, Machine, Stop};
 use kernelfan_model::{Located, check_macro_name, from_root, resolved, split_flags};
 use out_dir::OutDir;
 pub use session::{Event, Interrupt, Session};
@@ -229,14 +229,14 @@ impl Build {
     pub(crate) fn plan(&self) -> Result<(Plan, Arc<Folders>, Engine)> {
         let machine = self.machine(Stop::default());
         let checked::CheckedCall { plan, folders, .. } = checked::CheckedCall::new(self, &machine)?;
-        let engine = Engine::new(machine, folders.root.clone(), None, KnownFacts::default());
+        let engine = Engine::new(machine, folders.root.clone(), None, KnownInputs::default());
         Ok((plan, folders, engine))
     }
 
     /// This machine's tools, for use outside a build.
     pub(crate) fn open_toolchains(&self) -> Result<Toolchains> {
         let root = self.folders()?.root;
-        let engine = Engine::new(self.machine(Stop::default()), root, self.cache()?, KnownFacts::default());
+        let engine = Engine::new(self.machine(Stop::default()), root, self.cache()?, KnownInputs::default());
         Ok(Toolchains::new(engine.into(), &self.manifest.toolchains))
     }
 

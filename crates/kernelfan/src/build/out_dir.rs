@@ -184,12 +184,12 @@ impl OutDir {
             path.is_file()
                 && (size > LARGEST_PREVIEWED || fs::read(path).is_ok_and(|bytes| has_device_code(&bytes)))
         };
-        self.check_occupant(file, may_be_equal)
+        self.check_existing_file(file, may_be_equal)
     }
 
     /// Fails if this project may not replace what is at `file`. `is_allowed` decides for a file
     /// that is not in the ledger.
-    fn check_occupant(&mut self, file: &str, is_allowed: impl Fn(&Path, u64) -> bool) -> io::Result<()> {
+    fn check_existing_file(&mut self, file: &str, is_allowed: impl Fn(&Path, u64) -> bool) -> io::Result<()> {
         let path = self.folder.join(file);
         let Ok((stamp, meta)) = Stamp::of_link(&path) else { return Ok(()) };
         let is_generated = self.state_folder == GENERATED_STATE;
@@ -258,7 +258,7 @@ impl OutDir {
     }
 
     /// The stamp of `file` if it has this digest. Both come from one open file, which no other build can swap.
-    pub(super) fn stamp_if_holds(&self, file: &str, digest: Digest) -> Option<Stamp> {
+    pub(super) fn stamp_if_digest_matches(&self, file: &str, digest: Digest) -> Option<Stamp> {
         let (mut file, stamp) = open_plain(&self.folder.join(file))?;
         (Digest::of_reader(&mut file).ok()? == digest).then_some(stamp)
     }
@@ -280,7 +280,7 @@ impl OutDir {
             is_same.then_some(stamp)
         });
         if same.is_none() {
-            self.check_occupant(file, |_, _| false)?;
+            self.check_existing_file(file, |_, _| false)?;
             self.keep_edit(file)?;
         } else if self.is_neighbours(file) {
             // Claiming the file would let this project later delete the other project's output.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{Builder, JoinHandle};
 
-use kernelfan_engine::{Digest, Engine, Entry, Inputs, KnownFacts, Snapshot, Stamp};
+use kernelfan_engine::{Digest, Engine, Entry, Inputs, KnownInputs, Snapshot, Stamp};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -49,7 +49,7 @@ pub(super) struct LastBuild {
 pub(super) struct EarlyRead {
     path: PathBuf,
     stamp: Option<Stamp>,
-    thread: Option<JoinHandle<(LastBuild, KnownFacts)>>,
+    thread: Option<JoinHandle<(LastBuild, KnownInputs)>>,
 }
 
 impl EarlyRead {
@@ -60,14 +60,14 @@ impl EarlyRead {
     }
 
     /// Reads it again if another build has replaced it while this one waited for the out-dir.
-    pub(super) fn finish(self) -> (LastBuild, KnownFacts) {
+    pub(super) fn finish(self) -> (LastBuild, KnownInputs) {
         let early = self.thread.and_then(|thread| thread.join().ok());
         early.filter(|_| Stamp::of(&self.path) == self.stamp).unwrap_or_else(|| LastBuild::read(&self.path))
     }
 }
 
 impl LastBuild {
-    pub(super) fn read(path: &Path) -> (Self, KnownFacts) {
+    pub(super) fn read(path: &Path) -> (Self, KnownInputs) {
         let Snapshot { knowledge, sets, header, entries } = Snapshot::<SnapshotHeader, SavedCompile>::decode(
             crate::CODE_DIGEST,
             &std::fs::read(path).unwrap_or_default(),

@@ -19,11 +19,11 @@ use crate::plan::PlannedStep;
 use crate::{Cause, Problem};
 
 /// How many lines of a failed program's output are shown. The last ones are the most useful.
-const TOLD_LINES: usize = 40;
+const SHOWN_LINES: usize = 40;
 
 /// All that a step's outputs depend on.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct StepFacts {
+pub(super) struct StepInputs {
     command: Vec<String>,
     outputs: Vec<String>,
     /// Values may be secret, so only their digests are kept.
@@ -35,7 +35,7 @@ pub(super) struct StepFacts {
 /// A step that succeeded, as the snapshot has it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedStep {
-    pub(super) facts: StepFacts,
+    pub(super) facts: StepInputs,
     /// What its processes were seen to read outside their private folder.
     pub(super) traced: Vec<Inputs>,
     /// Why the trace may be incomplete, so that the step has to run in every build.
@@ -43,7 +43,7 @@ pub(super) struct SavedStep {
     pub(super) outputs: Vec<(Digest, Option<Stamp>)>,
 }
 
-impl StepFacts {
+impl StepInputs {
     /// How these differ from the `earlier` ones.
     pub(super) fn change_from(&self, earlier: &Self) -> Option<String> {
         let variable = || first_change(&earlier.environment, &self.environment);
@@ -69,7 +69,7 @@ fn first_change(before: &BTreeMap<String, Digest>, now: &BTreeMap<String, Digest
 
 /// A step whose inputs are all there.
 pub(super) struct ReadyStep {
-    pub(super) facts: StepFacts,
+    pub(super) facts: StepInputs,
     program: String,
     environment: Vec<(String, String)>,
     /// The inputs with absolute paths, which are read where they are. A trace shows the programs and what they read.
@@ -112,7 +112,7 @@ impl ReadyStep {
         let names = step.env.iter().map(String::as_str).chain(["SOURCE_DATE_EPOCH"]);
         let environment: Vec<_> =
             names.filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?))).collect();
-        let facts = StepFacts {
+        let facts = StepInputs {
             command: step.command.clone(),
             outputs: step.outputs.clone(),
             environment: environment
@@ -166,11 +166,11 @@ fn classify(exit: Exit, _: &str) -> Ending {
 pub(super) fn failure(step: &PlannedStep, outcome: &Outcome) -> Option<Problem> {
     let lines: Vec<_> = outcome.log.trim_end().lines().collect();
     let said: String =
-        lines[lines.len().saturating_sub(TOLD_LINES)..].iter().map(|line| format!("\n  {line}")).collect();
+        lines[lines.len().saturating_sub(SHOWN_LINES)..].iter().map(|line| format!("\n  {line}")).collect();
     let told = |what: &str, hint: &str| problem_of(step, &format!("{what}{said}")).with_hint(hint);
     let caused = |cause, what: &str| Problem::new(cause, problem_of(step, what).message);
     Some(match &outcome.ending {
-        Ending::Succeeded if outcome.is_disputed => {
+        Ending::Succeeded if outcome.differs_from_cache => {
             caused(Cause::Irreproducible, "wrote other bytes than the cached ones, from the same inputs")
         }
         Ending::Succeeded => return None,

@@ -34,7 +34,7 @@ impl Disassembler {
             all.retain(|code| functions.iter().any(|function| function.symbol == code.symbol));
             self.find_places(unit, &file, &mut all)?;
         } else {
-            let file = CodeFile::new(kernelfan_inspect::with_followable_registers(&file.bytes))?;
+            let file = CodeFile::new(kernelfan_inspect::with_registers_capped_for_nvdisasm(&file.bytes))?;
             let lives = self.read_code(unit, &file, &["-plr", "-lrm", "narrow"])?;
             let lives = lives.iter().flat_map(|code| &code.instructions);
             for (own, life) in all.iter_mut().flat_map(|code| &mut code.instructions).zip(lives) {

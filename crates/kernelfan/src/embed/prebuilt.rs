@@ -203,7 +203,7 @@ impl<'a> Candidate<'a> {
             Some(member) if planned.format.is_library() => {
                 return Err(format!("its {name} also holds {member}"));
             }
-            Some(_) => self.check_unasked(&unasked)?,
+            Some(_) => self.check_other_members(&unasked)?,
             None => {}
         }
         let flags = planned.members.iter().flat_map(|member| &member.settings.options.flags);
@@ -222,7 +222,7 @@ impl<'a> Candidate<'a> {
     }
 
     /// A driver may pick any member of a fatbin, so those for other targets must be up to date too.
-    fn check_unasked(&self, members: &BTreeSet<String>) -> Result<(), Refusal> {
+    fn check_other_members(&self, members: &BTreeSet<String>) -> Result<(), Refusal> {
         let units: Vec<_> =
             self.index.units.iter().filter(|unit| members.contains(&unit.file.path)).collect();
         let targets: FxHashSet<_> = units.iter().map(|unit| &unit.target).collect();

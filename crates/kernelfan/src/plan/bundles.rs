@@ -55,7 +55,7 @@ pub(super) fn plan(
         for members in members.chunk_by(is_together) {
             let mut name = entry.name.as_ref().unwrap_or(&members[0].kernel.name).clone();
             name.extend(part(&members[0]).map(|language| format!("_{language}")));
-            if let Some(flaw) = kernelfan_engine::os::name_flaw(&name) {
+            if let Some(flaw) = kernelfan_engine::os::file_name_error(&name) {
                 return Err(wrong(Error::new(format!("the bundle name `{name}` {flaw}"))));
             }
             let host = members[0].settings.options.host_format();

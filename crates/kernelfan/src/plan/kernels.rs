@@ -178,7 +178,7 @@ impl<'a> EntryFiles<'a> {
             "would leave its folder in the out-dir"
         } else if name.is_empty() || name.len() > LONGEST_NAME || name.contains(char::is_control) {
             "must be 1 to 200 bytes of printable text"
-        } else if let Some(flaw) = kernelfan_engine::os::name_flaw(&name) {
+        } else if let Some(flaw) = kernelfan_engine::os::file_name_error(&name) {
             flaw
         } else {
             return Ok(name);

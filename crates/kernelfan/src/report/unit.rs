@@ -349,7 +349,10 @@ impl Unit {
 
     /// The compiler's warnings and errors, also on a cache hit.
     pub fn diagnostics(&self) -> &str {
-        self.compiled.as_ref().filter(|_| !self.is_held_back()).map_or("", |compiled| &compiled.diagnostics)
+        self.compiled
+            .as_ref()
+            .filter(|_| !self.failed_for_other_archs())
+            .map_or("", |compiled| &compiled.diagnostics)
     }
 
     /// [`Unit::diagnostics`], split into messages that each have a severity and a place.
@@ -398,7 +401,7 @@ impl Unit {
     }
 
     /// Whether it is part of a host object that was not written only because other archs failed.
-    pub(crate) fn is_held_back(&self) -> bool {
+    pub(crate) fn failed_for_other_archs(&self) -> bool {
         let failed = self.compiled.as_ref().map_or(&[][..], |compiled| &compiled.notes.failed_archs);
         !failed.is_empty() && !failed.iter().any(|arch| arch == self.target().arch())
     }

@@ -76,7 +76,7 @@ pub(super) fn update(change: impl FnOnce(&mut Vec<libc::pid_t>)) {
 }
 
 /// Tells the cleanup process how many jobserver tokens this process holds.
-pub(crate) fn owe_tokens(count: usize) {
+pub(crate) fn set_held_tokens(count: usize) {
     let mut cleanup_process = CLEANUP_PROCESS.lock().unwrap();
     if std::mem::replace(&mut cleanup_process.tokens, count) != count {
         cleanup_process.tell();

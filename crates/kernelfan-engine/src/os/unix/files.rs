@@ -29,7 +29,7 @@ pub fn user_cache_folder() -> Option<PathBuf> {
 }
 
 /// What is wrong with `name` as the start of a file's name, other than a slash.
-pub fn name_flaw(_name: &str) -> Option<&'static str> {
+pub fn file_name_error(_name: &str) -> Option<&'static str> {
     None
 }
 
@@ -91,6 +91,6 @@ pub fn open_file_limit() -> usize {
 }
 
 /// Whether an error means that this machine is short of resources, and says nothing about the file.
-pub(crate) fn is_shortage(error: &io::Error) -> bool {
+pub(crate) fn is_resource_exhaustion(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
 }

@@ -13,4 +13,4 @@ pub(super) mod stamp;
 )]
 mod trace;
 
-pub(crate) use cleanup_process::{owe_tokens, scratch_folder};
+pub(crate) use cleanup_process::{scratch_folder, set_held_tokens};

@@ -133,7 +133,7 @@ pub fn end_children_with_this_process() -> io::Result<()> {
 }
 
 /// Replaces this process by `command`, and returns only if that cannot be started.
-pub fn become_program(command: &mut Command) -> io::Error {
+pub fn exec_program(command: &mut Command) -> io::Error {
     command.exec()
 }
 

@@ -38,7 +38,7 @@ pub fn user_cache_folder() -> Option<PathBuf> {
 }
 
 /// What is wrong with `name` as the start of a file's name, other than a slash.
-pub fn name_flaw(name: &str) -> Option<&'static str> {
+pub fn file_name_error(name: &str) -> Option<&'static str> {
     // A device keeps its name with any extension.
     let stem = name.split('.').next().unwrap_or_default().trim_end().to_uppercase();
     let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT")).unwrap_or_default();
@@ -100,7 +100,7 @@ pub fn open_file_limit() -> usize {
 }
 
 /// Whether an error tells of this machine's state, and says nothing about the file.
-pub(crate) fn is_shortage(error: &io::Error) -> bool {
+pub(crate) fn is_resource_exhaustion(error: &io::Error) -> bool {
     let is = |code: u32| error.raw_os_error() == Some(code as i32);
     error.kind() == io::ErrorKind::OutOfMemory
         || is(ERROR_TOO_MANY_OPEN_FILES)
@@ -112,10 +112,10 @@ mod tests {
     #[test]
     fn devices_and_forbidden_characters_are_flaws() {
         for name in ["aux", "Nul.v2", "COM1", "lpt²", "con .x", "a:b", "k-T_int*"] {
-            assert!(super::name_flaw(name).is_some(), "{name}");
+            assert!(super::file_name_error(name).is_some(), "{name}");
         }
         for name in ["auxiliary", "com", "com10", "com0", "k.aux", "a b"] {
-            assert_eq!(super::name_flaw(name), None, "{name}");
+            assert_eq!(super::file_name_error(name), None, "{name}");
         }
     }
 }

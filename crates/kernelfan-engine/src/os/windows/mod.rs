@@ -19,7 +19,7 @@ pub(crate) fn scratch_folder() -> io::Result<TempDir> {
 }
 
 /// Nothing returns the jobserver's tokens for a process that is killed.
-pub(crate) fn owe_tokens(_count: usize) {}
+pub(crate) fn set_held_tokens(_count: usize) {}
 
 fn check(has_succeeded: BOOL) -> io::Result<()> {
     if has_succeeded == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }

@@ -44,7 +44,7 @@ const SYSTEM_VARIABLES: [&str; 9] = [
     "ProgramFiles(x86)",
 ];
 /// A process that was killed still holds its files for a moment, and its scratch folder could not be removed.
-const LONGEST_DEATH: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[link(name = "ntdll")]
 unsafe extern "system" {
@@ -166,7 +166,7 @@ impl Drop for ProcessGroup {
                 .ActiveProcesses
         };
         let killed = Instant::now();
-        while count() > 0 && killed.elapsed() < LONGEST_DEATH {
+        while count() > 0 && killed.elapsed() < EXIT_TIMEOUT {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
@@ -207,7 +207,7 @@ fn exit_code(process: &OwnedHandle, milliseconds: u32) -> Option<i32> {
 }
 
 /// Runs `command` and exits as it does. Returns only if it cannot be started.
-pub fn become_program(command: &mut Command) -> io::Error {
+pub fn exec_program(command: &mut Command) -> io::Error {
     command.status().map_or_else(|error| error, |status| std::process::exit(status.code().unwrap_or(1)))
 }
 
