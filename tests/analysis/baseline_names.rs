@@ -26,7 +26,7 @@ fn a_function_is_followed_through_a_new_parameter_another_checkout_and_another_a
     ]);
     project.shell("cd a; nvcc -dc -arch=sm_80 k.cu; $KERNELFAN analyze k.o --save-baseline ../base.tsv");
     let saved = project.read("base.tsv");
-    assert!(saved.contains("__nv_static_") && saved.contains("CUB_300001_SM_800_0"), "{saved}");
+    assert!(saved.contains("\tlocal(float*)") && saved.contains("CUB_300001_SM_800_0"), "{saved}");
     project.shell(
         "cd b; nvcc -dc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_75,code=compute_75 k.cu",
     );

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::support::cases;
 use crate::support::project::Project;
 use crate::support::tools::newer_libraries;
 
@@ -30,12 +31,15 @@ fn amd_counts_the_spills_and_code_of_callees() {
     );
     let opencl = "#define FUNCTION __attribute__((noinline))\n#define GLOBAL global\n#define KERNEL kernel\n";
     let hip = "#define FUNCTION __attribute__((device, noinline))\n#define GLOBAL\n#define KERNEL extern \"C\" __attribute__((global))\n";
-    for (file, start, clang, targets, more) in [
-        ("k.cl", opencl, 19, "gfx700,gfx900,gfx1030,gfx1100,gfx1201", ""),
-        ("k.cl", opencl, 22, "gfx1201", ""),
-        ("k.cl", opencl, 19, "gfx900", "link = [\"empty.cl\"]"),
-        ("k.hip", hip, 19, "gfx1030", ""),
-    ] {
+    for (file, start, clang, targets, more) in cases(
+        &[1, 3],
+        [
+            ("k.cl", opencl, 19, "gfx700,gfx900,gfx1030,gfx1100,gfx1201", ""),
+            ("k.cl", opencl, 22, "gfx1201", ""),
+            ("k.cl", opencl, 19, "gfx900", "link = [\"empty.cl\"]"),
+            ("k.hip", hip, 19, "gfx1030", ""),
+        ],
+    ) {
         let manifest = format!(
             "toolchains.clang = {{ path = \"clang-{clang}\", device-libs = \"{}\" }}\n\
              [[kernel]]\nsource = \"{file}\"\nflags = [\"-w\"]\nbudget = {{ spills = 0 }}\n{more}",

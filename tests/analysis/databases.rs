@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::cases;
 use crate::support::project::Project;
 
 const HEAVY: &str = "#include \"n.h\"
@@ -78,7 +79,7 @@ fn a_relocatable_object_is_checked_by_the_code_that_it_is_linked_into() {
                   void launch(float *p) { k<<<1, 1>>>(p); }";
     let manifest = "[[kernel]]\nsource = '*.cu'\nbudget = { scratch = 64 }";
     let project = Project::new(&[("targets.toml", manifest), ("k.cu", caller), ("f.cu", callee)]);
-    for flags in ["-arch=sm_80", "-arch=sm_80 -dlto"] {
+    for flags in cases(&[0], ["-arch=sm_80", "-arch=sm_80 -dlto"]) {
         let [k, f] = ["k", "f"].map(|stem| format!("nvcc {flags} -dc {stem}.cu -o {stem}.o"));
         project.shell(&format!("{k}; {f}; nvcc {flags} -dlink k.o f.o -o linked.o"));
         write_database(&project, "", &[("k.cu", &k), ("f.cu", &f)]);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::support::cases;
 use crate::support::project::{Project, strings};
 use crate::support::tools::{newer_libraries, output_of};
 use crate::toolchains::vendors::cuobjdump;
@@ -32,12 +33,15 @@ fn remarks(project: &Project, unit: &Value) -> BTreeMap<String, BTreeMap<String,
 #[test]
 fn amd_figures_are_the_compilers_on_every_generation_in_both_wavefront_sizes() {
     let (old, new) = ("gfx600,gfx700,gfx803,gfx900,gfx908,gfx90a,gfx942", "gfx1010,gfx1030,gfx1100,gfx1201");
-    for (clang, targets, flags) in [
-        ("clang-22", &*format!("{old},{new}"), ""),
-        ("clang-22", new, "\"-mwavefrontsize64\""),
-        ("clang-19", &format!("gfx600,gfx700,gfx803,gfx900,{new}"), ""),
-        ("clang-19", new, "\"-mwavefrontsize64\""),
-    ] {
+    for (clang, targets, flags) in cases(
+        &[1, 2],
+        [
+            ("clang-22", &*format!("{old},{new}"), ""),
+            ("clang-22", new, "\"-mwavefrontsize64\""),
+            ("clang-19", &format!("gfx600,gfx700,gfx803,gfx900,{new}"), ""),
+            ("clang-19", new, "\"-mwavefrontsize64\""),
+        ],
+    ) {
         let toolchain =
             format!("toolchains.clang = {{ path = \"{clang}\", device-libs = \"{}\" }}", newer_libraries());
         let project =

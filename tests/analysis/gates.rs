@@ -1,5 +1,6 @@
 //! Budgets and baselines fail a build that got worse, also when it comes from the cache.
 
+use crate::support::cases;
 use crate::support::project::Project;
 
 const SOURCE: &str = "#define LIVE 4
@@ -74,11 +75,14 @@ fn budgets_hold_on_linked_code_and_fail_without_it() {
                   void launch(float *p) { hidden<<<1, 1>>>(p); k<<<1, 1>>>(p, 1); }";
     let callee = "__device__ float heavy(float *p, int n) { float a[512]; for (int i = 0; i < 512; i++) a[i] = p[i]; return a[n] + a[n * 3]; }\n\
                   extern \"C\" __global__ void calm(float *p) { *p = 1; }";
-    for (extension, target, flag, format) in [
-        ("cu", "sm_80", "-rdc=true", "archive"),
-        ("cu", "sm_80", "-dlto", "shared"),
-        ("hip", "gfx900", "-fgpu-rdc", "archive"),
-    ] {
+    for (extension, target, flag, format) in cases(
+        &[0, 2],
+        [
+            ("cu", "sm_80", "-rdc=true", "archive"),
+            ("cu", "sm_80", "-dlto", "shared"),
+            ("hip", "gfx900", "-fgpu-rdc", "archive"),
+        ],
+    ) {
         let kernels = format!(
             "targets = '{target}'\nflags = '{flag}'\nbudget = {{ scratch = 64 }}\n[[kernel]]\nsource = '*.{extension}'\nemit = 'object'\n"
         );
@@ -87,10 +91,11 @@ fn budgets_hold_on_linked_code_and_fail_without_it() {
         project.write(&format!("callee.{extension}"), HEADER.to_owned() + callee);
         project.build(&[]).exits(1).says("without its linked code");
         project.write("targets.toml", format!("{kernels}[[bundle]]\nformat = '{format}'\nname = 'x'"));
-        for _ in 0..2 {
+        // The library's name is in a symbol of each object, so the first build compiles them again.
+        for status in ["built", "cached"] {
             let run = project.build(&[]).exits(1).says(&format!("`k` on {target}: scratch is 20"));
             let run = run.says("`hidden(float*)").says_times("over the budget", 2);
-            assert_eq!(run.column("status"), ["cached", "failed"], "{flag}");
+            assert_eq!(run.column("status"), [status, "failed"], "{flag}");
         }
         if flag == "-rdc=true" {
             for shard in ["1", "2"] {

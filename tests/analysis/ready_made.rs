@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::launcher::calls::HIP;
 use crate::support::project::Project;
+use crate::support::tools::LIGHT_HIP;
 
-const CUDA: &str = "extern \"C\" __global__ void k(int *v) { v[threadIdx.x] = 0x7f5a1717; }\n";
+const CUDA: &str = "extern \"C\" __global__ void k(int *v) { v[*v] = 0x7f5a1717; }\n";
 
 fn rows(project: &Project, arguments: &[&str]) -> BTreeSet<String> {
     let all = project.run(&[&["analyze", "--format=json"], arguments].concat()).exits(0).json();
@@ -18,6 +19,7 @@ fn rows(project: &Project, arguments: &[&str]) -> BTreeSet<String> {
 #[test]
 fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
     let manifest = "[[kernel]]\nsource = 'n.cu'\ntargets = ['sm_75', 'sm_80']\n[[kernel]]\nsource = 'a.hip'\ntargets = ['gfx900', 'gfx906']";
+    let manifest = &format!("{manifest}\nflags = '{LIGHT_HIP}'");
     let hip = format!("#include <hip/hip_runtime.h>\n{CUDA}");
     let project = Project::new(&[("targets.toml", manifest), ("n.cu", CUDA), ("a.hip", &hip)]);
     let [nvidia, amd] = ["n", "a"].map(|kernel| rows(&project, &["-k", kernel]));
@@ -25,7 +27,7 @@ fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
         "$KERNELFAN package -o all.tar.zst; cp target/kernels/sm_80/n.cubin target/kernels/gfx900/a.hsaco .; rm targets.toml
          archs='-gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80'
          nvcc $archs -fatbin -Xfatbin -compress-all n.cu; nvcc $archs -Xcompiler -fPIC -c n.cu
-         hip='{HIP} -O3 --offload-arch=gfx900,gfx906 -fPIC -c a.hip'; $hip --offload-device-only -o a.hipfb; $hip
+         hip='{HIP} {LIGHT_HIP} -O3 --offload-arch=gfx900,gfx906 -fPIC -c a.hip'; $hip --offload-device-only -o a.hipfb; $hip
          echo '__attribute__((global)) void k(int *v) {{ *v = 1; }}' > w.hip
          {HIP} --target=x86_64-pc-windows-msvc -nogpuinc -nogpulib -fno-hip-new-launch-api --offload-arch=gfx906 -c w.hip -o w.obj; llvm-ar-19 rcs w.lib w.obj
          ar rcs both.a n.o a.o; g++ -shared -Wl,-z,muldefs n.o a.o -o both.so; echo 'int f;' | gcc -xc -c - -o plain.o"

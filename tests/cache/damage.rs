@@ -5,6 +5,8 @@ use std::os::unix::process::CommandExt;
 use std::time::Duration;
 
 use crate::support::project::{BINARY, KERNEL, PLAIN, Project, Run, files_in};
+use crate::support::tools::system_path;
+use crate::support::{cases, rounds};
 
 fn assert_warns_at_most_once(run: &Run) {
     assert!(run.code == 0 && run.text.matches("warning").count() <= 1, "{}", run.text);
@@ -12,7 +14,7 @@ fn assert_warns_at_most_once(run: &Run) {
 
 #[test]
 fn truncated_flipped_or_missing_files_of_any_kind_are_misses() {
-    let project = Project::with_kernel(PLAIN, "");
+    let project = Project::with_kernel(PLAIN, "").cold();
     project.built();
     let expected = project.outputs();
     let damages: [fn(&mut Vec<u8>); 3] = [
@@ -26,7 +28,7 @@ fn truncated_flipped_or_missing_files_of_any_kind_are_misses() {
         "../cache/kernelfan-v1/index",
         "target/kernels/.kernelfan",
     ] {
-        for damage in damages {
+        for damage in cases(&[1], damages) {
             let files: Vec<_> = walkdir::WalkDir::new(project.path(kind))
                 .into_iter()
                 .flatten()
@@ -53,8 +55,8 @@ fn truncated_flipped_or_missing_files_of_any_kind_are_misses() {
 
 #[test]
 fn a_read_only_cache_serves_hits_and_warns_once_on_a_miss() {
-    let mut project = Project::with_kernel(KERNEL, "targets = [\"gfx900\", \"Fiji\"]");
-    project.set_variable("PATH", "/usr/bin:/bin");
+    let mut project = Project::with_kernel(KERNEL, "targets = [\"gfx900\", \"Fiji\"]").cold();
+    project.set_variable("PATH", system_path());
     project.build(&["-DVALUE=1"]).exits(0);
     project
         .shell(&format!("rm -r target; cp {BINARY} ../kernelfan; chmod -R a+rwX ..; chmod -R a-w ../cache"));
@@ -73,7 +75,7 @@ fn a_read_only_cache_serves_hits_and_warns_once_on_a_miss() {
 
 #[test]
 fn a_full_disk_under_the_cache_costs_one_warning() {
-    let project = Project::with_kernel(PLAIN, "targets = [\"gcn1\"]");
+    let project = Project::with_kernel(PLAIN, "targets = [\"gcn1\"]").cold();
     for size in ["4k", "40k", "120k"] {
         let script = format!(
             "rm -rf target; mkdir -p ../cache; mount -t tmpfs -o size={size} none ../cache; $KERNELFAN build"
@@ -92,7 +94,8 @@ fn a_full_disk_under_the_cache_costs_one_warning() {
 
 #[test]
 fn eight_builds_and_a_prune_finish_while_sled_is_locked() {
-    let project = Project::with_kernel(KERNEL, "defines = { VALUE = 1 }\ntargets = [\"gfx900\", \"Fiji\"]");
+    let project =
+        Project::with_kernel(KERNEL, "defines = { VALUE = 1 }\ntargets = [\"gfx900\", \"Fiji\"]").cold();
     project.built();
     project.edit("targets.toml", "VALUE = 1", "VALUE = 2");
     let index = File::open(project.beside("cache/kernelfan-v1/index/db")).unwrap();
@@ -111,11 +114,12 @@ fn eight_builds_and_a_prune_finish_while_sled_is_locked() {
 }
 
 #[test]
-fn two_hundred_kills_at_random_moments_leave_nothing_wrong() {
+fn kills_at_random_moments_leave_nothing_wrong() {
     let project = Project::with_kernel(
         &format!("#include \"v.h\"\n{KERNEL}"),
         "targets = [\"Fiji\", \"Baffin\", \"gfx804\", \"Ellesmere\"]",
-    );
+    )
+    .cold();
     let set = |value: usize| {
         project
             .write("v.h", if value == 3 { "#error no\n".into() } else { format!("#define VALUE {value}\n") })
@@ -123,7 +127,7 @@ fn two_hundred_kills_at_random_moments_leave_nothing_wrong() {
     let expected: Vec<_> = (0..4).map(|value| (set(value), project.clean_outputs()).1).collect();
     let mut random = fastrand::Rng::with_seed(7);
     let mut kills = 0;
-    while kills < 200 {
+    while kills < rounds(30, 200) {
         let value = random.usize(..4);
         set(value);
         if random.u8(..25) == 0 {

@@ -1,7 +1,6 @@
 //! Whatever file a flag leads to, the next build gives a clean build's bytes.
 
 use crate::support::project::{KERNEL, PLAIN, Project};
-use crate::support::tools::CLANG;
 use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
 const CALLER: &str = "int helper(void);\nkernel void k(global int *out) { *out = helper(); }\n";
@@ -10,7 +9,7 @@ const CALLER: &str = "int helper(void);\nkernel void k(global int *out) { *out =
 fn helper(project: &Project, value: u32, rest: &str) {
     project.write("helper.txt", format!("int helper(void) {{ return {value}; }}"));
     project.shell(&format!(
-        "{CLANG} -x cl --target=amdgcn-amd-amdhsa -mcpu=gfx900 -nogpulib -O3 -c helper.txt {rest}"
+        "clang-19 -x cl --target=amdgcn-amd-amdhsa -mcpu=gfx900 -nogpulib -O3 -c helper.txt {rest}"
     ));
 }
 

@@ -78,6 +78,7 @@ fn first_seed() {
 }
 
 #[test]
+#[ignore = "the first seed is the short form"]
 fn second_seed() {
     check(2);
 }

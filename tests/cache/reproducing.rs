@@ -2,6 +2,7 @@
 
 use kernelfan_cache::{Digest, add_checksum, verify_checksum};
 
+use crate::support::cases;
 use crate::support::project::{KERNEL, Project, files_in};
 use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
@@ -9,7 +10,9 @@ use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 fn two_checkouts_give_the_same_archive_on_every_backend() {
     // Clang's OpenMP puts the source's inode number in symbols.
     let backends = BACKENDS.into_iter().filter(|backend| (backend.0, backend.1) != ("k.c", "gfx1030"));
-    for (backend, debug) in backends.flat_map(|backend| [(backend, false), (backend, true)]) {
+    for (backend, debug) in
+        cases(&[1, 9, 11], backends.flat_map(|backend| [(backend, false), (backend, true)]))
+    {
         let source = format!("#include \"v.h\"\n{}", storing(backend.0, "VALUE + sizeof(__FILE__)"));
         let archives = [("short", "1"), ("a longer/path é", "2")].map(|(folder, jobs)| {
             let mut project = on_backend(backend, &source, &format!("debug = {debug}\ninclude = [\"inc\"]"));

@@ -7,7 +7,8 @@ pub(crate) fn with_own_clang(source: &str) -> Project {
     let project = Project::with_kernel(
         source,
         "[toolchains.clang]\npath = \"../llvm/bin/clang\"\ndevice-libs = \"../bitcode\"",
-    );
+    )
+    .cold();
     project.shell(
         "cd ..; mkdir -p llvm/bin llvm/lib; cp -r /usr/lib/*/amdgcn/bitcode .; cd llvm
          for tool in clang ld.lld llvm-extract; do cp -L /usr/lib/llvm-19/bin/$tool bin; done; ln -s /usr/lib/llvm-19/lib/clang lib",
@@ -49,7 +50,7 @@ fn a_config_file_beside_the_compiler_is_seen_when_it_appears_or_changes() {
 
 #[test]
 fn a_response_file_and_those_it_names_are_seen() {
-    let project = Project::with_kernel(KERNEL, "flags = [\"@flags\"]");
+    let project = Project::with_kernel(KERNEL, "flags = [\"@flags\"]").cold();
     project.write("flags", "@inner");
     project.write("inner", "-DVALUE=1");
     project.assert_rebuilds("inner changed", || project.write("inner", "-DVALUE=2"));
@@ -58,7 +59,7 @@ fn a_response_file_and_those_it_names_are_seen() {
 
 #[test]
 fn a_wrapper_script_and_the_one_it_calls_are_seen() {
-    let project = Project::with_kernel(KERNEL, "[toolchains.clang]\npath = \"./outer\"");
+    let project = Project::with_kernel(KERNEL, "[toolchains.clang]\npath = \"./outer\"").cold();
     project.shell(
         r#"printf '#!/bin/sh\nexec "$(dirname "$0")/inner" "$@"\n' > outer
            printf '#!/bin/sh\nexec clang-19 -DVALUE=1 "$@"\n' > inner; chmod +x outer inner"#,
@@ -74,7 +75,8 @@ fn variables_that_steer_compilers_do_not_reach_them() {
     let source = "#if __has_include(<v.h>) || defined(STEERED)\n#error steered\n#endif\n";
     let manifest = "targets = [\"gfx900\", \"sm_80\"]\n[[kernel]]\nsource = [\"a.cl\", \"b.cu\"]\n";
     let mut project =
-        Project::new(&[("a.cl", source), ("b.cu", source), ("inc/v.h", ""), ("targets.toml", manifest)]);
+        Project::new(&[("a.cl", source), ("b.cu", source), ("inc/v.h", ""), ("targets.toml", manifest)])
+            .cold();
     for name in ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"] {
         project.set_variable(name, "inc");
     }

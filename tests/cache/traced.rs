@@ -153,6 +153,13 @@ impl Facts {
 
 /// The accesses of a build's jobs that no fact covers.
 fn uncovered(project: &Project) -> Vec<Access> {
+    let found = unlisted_accesses(project);
+    project.built().compiles(0);
+    assert_eq!(project.notes("debug.log").iter().find(|line| line.contains("not to be stored")), None);
+    found
+}
+
+fn unlisted_accesses(project: &Project) -> Vec<Access> {
     // This asks the compilers all questions, so that the traced build runs only jobs.
     project.run(&["explain"]).exits(0);
     fs::create_dir(project.beside("trace")).unwrap();
@@ -160,8 +167,6 @@ fn uncovered(project: &Project) -> Vec<Access> {
     strace.args("-ff --seccomp-bpf -qq -y -s64 -e trace=%file,%process -o ../trace/thread".split(' '));
     strace.args([BINARY, "build"]).env("KERNELFAN_LOG", project.beside("debug.log"));
     Run::from(strace.output().unwrap()).exits(0);
-    project.built().compiles(0);
-    assert_eq!(project.notes("debug.log").iter().find(|line| line.contains("not to be stored")), None);
     let (facts, accesses) = (Facts::of(project), accesses(project));
     assert!(accesses.iter().any(|access| access.is_read && access.path.starts_with(project.path("src"))));
     accesses.into_iter().filter(|access| !facts.cover(access) && !is_exception(access, project)).collect()
@@ -282,7 +287,8 @@ fn a_file_that_a_compiler_reads_or_looks_for_in_secret_is_reported() {
     let mut project = project(BACKENDS[0], "", &[]);
     project.write("secret", "\n");
     project.script_compiler("read -r line < secret; test -e wanted || true");
-    let found = uncovered(&project);
+    // Under strace, kernelfan cannot trace this wrapper itself.
+    let found = unlisted_accesses(&project);
     let has = |name, is_read| {
         found.iter().any(|access| access.path == project.path(name) && access.is_read == is_read)
     };

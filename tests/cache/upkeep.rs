@@ -7,7 +7,7 @@ fn the_cache_stays_under_its_cap_and_keeps_the_newest() {
     const CAP: usize = 400_000;
     let source =
         format!("__constant int table[12000] = {{VALUE}};\n{}", KERNEL.replace("VALUE", "table[*out]"));
-    let project = Project::with_kernel(&source, &format!("cache-size = {CAP}"));
+    let project = Project::with_kernel(&source, &format!("cache-size = {CAP}")).cold();
     let build = |value: u32| project.build(&[&format!("-DVALUE={value}")]).exits(0).says_times("warning", 0);
     for value in 1..8 {
         build(value);
@@ -25,7 +25,7 @@ fn the_cache_stays_under_its_cap_and_keeps_the_newest() {
 
 #[test]
 fn stats_verify_and_prune_work_and_touch_nothing_else() {
-    let project = Project::with_kernel(PLAIN, "");
+    let project = Project::with_kernel(PLAIN, "").cold();
     let foreign = [
         "../cache/notes.txt",
         "../cache/kernelfan-v1/objects/0/mine",

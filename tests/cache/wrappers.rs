@@ -18,7 +18,7 @@ int main(int count, char **given) {
 
 #[test]
 fn what_a_compiled_wrapper_reads_and_finds_on_path_is_in_the_key() {
-    let mut project = Project::with_kernel(KERNEL, "[toolchains.clang]\npath = \"./wrapper\"");
+    let mut project = Project::with_kernel(KERNEL, "[toolchains.clang]\npath = \"./wrapper\"").cold();
     project.write("wrap.c", WRAPPER);
     project.shell(
         "gcc -DREAL='\"real\"' wrap.c -o wrapper; echo -DVALUE=1 > flags; mkdir ../first ../second ../third
@@ -43,7 +43,7 @@ fn generating(command: &str) -> Project {
 
 #[test]
 fn a_generator_runs_again_after_a_python_package_or_a_called_program_changes() {
-    let project = generating("PYTHONPATH=$HOME/site python3 table.py");
+    let project = generating("PYTHONPATH=$HOME/site python3 table.py").cold();
     project.write(
         "table.py",
         "import os, tiles\nprint('#define VALUE', tiles.A, '+', os.popen('$HOME/tool').read())",
@@ -92,13 +92,13 @@ fn where_tracing_is_refused_a_generator_runs_in_every_build() {
 #[test]
 fn a_pasted_has_include_is_never_stale() {
     let test = "#define CAT(a, b) a##b\n#if CAT(__has_, include)(\"x.h\")\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n";
-    let project = Project::with_kernel(&format!("{test}{KERNEL}"), "");
+    let project = Project::with_kernel(&format!("{test}{KERNEL}"), "").cold();
     project.assert_rebuilds("macros may paste __has_include", || project.write("x.h", ""));
 }
 
 #[test]
 fn a_recheck_fails_on_a_result_that_it_cannot_store_and_withdraws_the_old_one() {
-    let mut project = Project::with_kernel(PLAIN, "");
+    let mut project = Project::with_kernel(PLAIN, "").cold();
     // A trace leaves out all below /proc, so this marker stands in for a change that no key has.
     let marker = format!("/proc/self/root{}", project.beside("marker").display());
     project.script_compiler(&format!("test ! -e {marker} || set -- -O0 \"$@\" -O0 -include ../late.h"));

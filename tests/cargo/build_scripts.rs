@@ -35,8 +35,10 @@ fn workspace() -> Project {
     let mut project =
         Project::with_kernel(&format!("#include \"v.h\"\n{KERNEL}"), "include = [\"first\", \"inc\"]");
     let library = repository().join("crates/kernelfan");
-    let members = "[workspace]\nmembers = [\"activations\", \"embed\", \"launch\", \"three/*\"]\n[profile.dev]\ndebug = false\n\
-        [profile.dev.package.blake3]\nopt-level = 2";
+    let examples = std::fs::read_to_string(repository().join("examples/Cargo.toml")).unwrap();
+    let profile = &examples[examples.find("[profile").unwrap()..];
+    let members =
+        format!("[workspace]\nmembers = [\"activations\", \"embed\", \"launch\", \"three/*\"]\n{profile}");
     let dependencies = format!("[workspace.dependencies]\nkernelfan.path = {library:?}");
     project.write("Cargo.toml", format!("{}{members}\n{dependencies}", package("top")));
     project.write("Cargo.lock", std::fs::read(repository().join("Cargo.lock")).unwrap());
@@ -61,7 +63,19 @@ fn workspace() -> Project {
     project
         .set_variable("CARGO_HOME", std::env::var_os("CARGO_HOME").map_or(home.join(".cargo"), Into::into));
     project.set_variable("RUSTC", std::path::Path::new(env!("CARGO")).with_file_name("rustc"));
+    project.set_variable("CARGO_TARGET_DIR", target_folder());
+    std::env::var("CARGO_INCREMENTAL")
+        .into_iter()
+        .for_each(|value| project.set_variable("CARGO_INCREMENTAL", value));
+    let members =
+        ["top", "activations", "embed", "launch", "a", "b", "c"].map(|name| format!("--package={name}"));
+    cargo(&project, &[&["clean"], &members.each_ref().map(String::as_str)[..]].concat()).exits(0);
     project
+}
+
+/// That of the examples, in which `cargo xtask lint` has compiled the library already.
+fn target_folder() -> PathBuf {
+    repository().join("examples/target")
 }
 
 fn cargo(project: &Project, arguments: &[&str]) -> Run {
@@ -74,7 +88,7 @@ fn build_scripts_are_good_cargo_citizens() {
     the_examples_work(&project);
     the_module_compiles_in_every_edition(&project);
     an_ml_library_builds_from_source_for_docs_and_from_its_package(&project);
-    super::prebuilt::check(&output_of_script(&project, "embed", "build-script-build"));
+    super::prebuilt::check(&output_of_script("embed", "build-script-build"));
     project.script_compiler(
         "touch $HERE/running.$$; ls $HERE | grep -c running >> $HERE/counts; sleep 0.2; rm $HERE/running.$$",
     );
@@ -111,8 +125,8 @@ fn the_examples_work(project: &Project) {
 }
 
 /// A file in one of the two folders that Cargo keeps for a crate's build script.
-fn output_of_script(project: &Project, name: &str, file: &str) -> PathBuf {
-    let mut folders = project.path("target/debug/build").read_dir().unwrap().flatten();
+fn output_of_script(name: &str, file: &str) -> PathBuf {
+    let mut folders = target_folder().join("debug/build").read_dir().unwrap().flatten();
     let is_it = |folder: &std::fs::DirEntry| {
         folder.file_name().to_string_lossy().starts_with(&format!("{name}-"))
             && folder.path().join(file).exists()
@@ -130,11 +144,11 @@ fn the_module_compiles_in_every_edition(project: &Project) {
             assert!(kernels::find("scale", "8.6").unwrap().ptx_c_str().is_none());
         }"#;
     project.write("../old.rs", source);
-    let out_dir = output_of_script(project, "embed", "out");
+    let out_dir = output_of_script("embed", "out");
     for edition in ["2015", "2018"] {
         project.shell(&format!("cd ..; OUT_DIR={out_dir:?} $RUSTC --edition {edition} old.rs; ./old"));
     }
-    let instructions = std::fs::read_to_string(output_of_script(project, "embed", "output")).unwrap();
+    let instructions = std::fs::read_to_string(output_of_script("embed", "output")).unwrap();
     assert!(instructions.contains("cargo:rerun-if-changed=") && !instructions.contains("cargo::"));
 }
 

@@ -10,10 +10,11 @@ use kernelfan::{
 };
 
 use crate::support::project::{KERNEL, Project};
-use crate::support::tools::CLANG;
+use crate::support::tools::clang;
 
 fn build(project: &Project, kernel: Kernel) -> Build {
-    let manifest = Manifest::new(&project.root).amend(&format!("toolchains.clang.path = {CLANG:?}")).unwrap();
+    let manifest =
+        Manifest::new(&project.root).amend(&format!("toolchains.clang.path = {:?}", clang())).unwrap();
     Build::new(manifest.kernel(kernel)).target("gfx900").cache_dir(project.beside("cache"))
 }
 

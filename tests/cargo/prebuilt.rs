@@ -92,7 +92,8 @@ pub(crate) fn check(script: &Path) {
     install(edit, one_target).exits(1).says("`k` for gfx1030 differs in its settings");
 
     install("true", &[("KERNELFAN_NO_PREBUILT", "1")]).exits(1).says_times("the package in", 0);
-    let clang = &[("KERNELFAN_CLANG", crate::support::tools::CLANG)];
+    let clang = crate::support::tools::clang();
+    let clang = &[("KERNELFAN_CLANG", &*clang)];
     install("echo '#define VALUE 2' > inc/v.h", clang).exits(0).says("cargo:warning=the package in shipped");
     assert!(files_in(&project.beside("out/kernels"))["gfx900/k.hsaco"] != shipped["gfx900/k.hsaco"]);
 

@@ -1,6 +1,7 @@
 //! `init`, `doctor`, `explain` and `completions`.
 
 use crate::support::project::{PLAIN, Project};
+use crate::support::tools::system_path;
 
 #[test]
 fn init_makes_a_project_that_builds_and_overwrites_nothing() {
@@ -20,10 +21,11 @@ fn doctor_proves_every_backend_and_names_what_is_missing() {
     let checked = project.run(&["doctor", "--format", "json"]).exits(0).json();
     let backends = checked["routes"].as_array().unwrap();
     assert!(backends.len() == 8 && backends.iter().all(|backend| backend["works"] == true), "{checked:#}");
+    assert!(backends.iter().all(|backend| backend["toolchain"]["why"].as_str() > Some("")));
     assert!(backends[1]["toolchain"]["version"].as_str().unwrap().starts_with("19."));
     assert!(backends[4]["toolchain"]["version"].as_str().unwrap().starts_with("22."));
 
-    project.set_variable("PATH", "/usr/bin:/bin");
+    project.set_variable("PATH", system_path());
     project.set_variable("KERNELFAN_CLANG", "clang-22");
     project.write("k.hip", "");
     project.write("targets.toml", "targets = [\"gfx900\"]\n[[kernel]]\nsource = \"k.hip\"\n");

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::support::project::{KERNEL, PLAIN, Project, is_running, signal, wait_until};
+use crate::support::rounds;
 
 /// Several times what the watch needs to react, for showing that it does not.
 const A_WHILE: Duration = Duration::from_millis(700);
@@ -82,7 +83,7 @@ fn with_header(settings: &str) -> Project {
 }
 
 #[test]
-fn each_way_of_saving_is_seen_five_times_running() {
+fn each_way_of_saving_is_seen_several_times_running() {
     let project = with_header("");
     let watch = Watch::start(&project, &[]);
     watch.settles();
@@ -91,7 +92,7 @@ fn each_way_of_saving_is_seen_five_times_running() {
         "mv src/v.h src/v.h~; echo TEXT > src/v.h; rm src/v.h~",
         ": > src/v.h; echo TEXT >> src/v.h",
     ];
-    for (value, way) in (1..).zip(ways.iter().flat_map(|way| [way; 5])) {
+    for (value, way) in (1..).zip(ways.iter().flat_map(|way| vec![way; rounds(2, 5)])) {
         watch.follows(&way.replace("TEXT", &format!("'#define VALUE {value}'")));
     }
     watch.follows("for i in $(seq 1000 1499); do echo \"#define VALUE $i\" > src/v.h; done");
@@ -204,9 +205,10 @@ fn an_overflow_of_events_loses_no_edit() {
 fn a_save_ends_the_compiles_that_it_outdates_and_no_other() {
     let mut project = Project::with_kernel(PLAIN, "");
     project.write("other.cl", PLAIN);
+    // A trace leaves out all below /proc, so `go` is no input of the compile.
     project.script_compiler(
         "case \"$*\" in *other.cl*) who=other;; *) who=k;; esac\n\
-         (while ! test -e $HERE/go; do sleep 0.02; done) & echo $! >> $HERE/$who; wait",
+         (while ! test -e /proc/self/root$HERE/go; do sleep 0.02; done) & echo $! >> $HERE/$who; wait",
     );
     let watch = Watch::start(&project, &["-j2"]);
     wait_until("both compile", || project.notes("k").len() + project.notes("other").len() == 2);

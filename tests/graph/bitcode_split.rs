@@ -1,5 +1,6 @@
 //! OpenCL C for AMD is compiled in stages. They save work, and change no byte.
 
+use crate::support::cases;
 use crate::support::project::{KERNEL, Project};
 use crate::support::tools::newer_libraries;
 
@@ -42,7 +43,7 @@ fn every_output_equals_its_plain_commands_on_both_clangs() {
     .map(|(number, settings)| format!("[[kernel]]\nsource = \"k.cl\"\nname = \"k{number}\"\n{settings}\n"))
     .collect();
     let newer = format!("device-libs = \"{}\"", newer_libraries());
-    for (clang, libraries) in [(19, ""), (22, ""), (22, &newer)] {
+    for (clang, libraries) in cases(&[0], [(19, ""), (22, ""), (22, &newer)]) {
         let manifest = format!(
             "targets = [\"gfx803\"]\n{kernels}[toolchains.clang]\npath = \"clang-{clang}\"\n{libraries}"
         );

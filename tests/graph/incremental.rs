@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::support::cases;
 use crate::support::project::{Project, Run};
 
 const SHARED: &str = "constant int table[4] = {1, 2, 3, 4};\n\
@@ -34,9 +35,10 @@ fn definitions(project: &Project, name: &str) -> usize {
 
 #[test]
 fn an_edit_compiles_one_part_and_gives_a_clean_builds_bytes() {
-    for settings in
-        ["", "flags = [\"-cl-fast-relaxed-math\"]\ndebug = true\n[toolchains.clang]\npath = \"clang-22\""]
-    {
+    for settings in cases(
+        &[0],
+        ["", "flags = [\"-cl-fast-relaxed-math\"]\ndebug = true\n[toolchains.clang]\npath = \"clang-22\""],
+    ) {
         let project = Project::with_kernel(&source("o[20] = 1;"), &format!("incremental = true\n{settings}"));
         let run = project.built();
         assert_eq!((&unit(&run)["incremental"], count(&run, "functions")), (&true.into(), 12));

@@ -1,6 +1,8 @@
 //! A host object is built arch by arch, has the plain command's bytes, and has figures for each arch.
 
 use crate::support::project::{Project, Run};
+use crate::support::tools::LIGHT_HIP;
+use crate::support::{cases, is_extended};
 use crate::toolchains::vendors::cuobjdump;
 
 /// It needs none of HIP's own headers but the launch's.
@@ -15,8 +17,14 @@ extern "C" void launch(float *v) { twice<<<1, 32>>>(v); hidden<<<1, 1>>>(v); }
 
 /// `file` as a host object.
 pub(crate) fn object(file: &str, source: &str, targets: &str, more: &str) -> Project {
+    // Most of a small compile is the parsing of headers, and these settings cut that short.
+    let quick = match file.ends_with(".hip") {
+        _ if is_extended() => String::new(),
+        true => format!("flags = '{LIGHT_HIP}'"),
+        false => "std = 'c++14'".into(),
+    };
     let manifest = format!(
-        "targets = {:?}\n[[kernel]]\nsource = '{file}'\nemit = 'object'\n{more}",
+        "{quick}\ntargets = {:?}\n[[kernel]]\nsource = '{file}'\nemit = 'object'\n{more}",
         Vec::from_iter(targets.split(' '))
     );
     Project::new(&[("targets.toml", &manifest), (file, source)])
@@ -63,12 +71,15 @@ fn a_new_arch_costs_only_its_own_device_code_and_a_subset_none() {
 fn template_instances_and_every_kind_of_flag_give_the_plain_commands_bytes() {
     let source =
         "template <class T> __global__ void k(T *v) { *v = N; }\ntemplate __global__ void k<int>(int *);\n";
-    for flags in [
-        "-t 2 --use_fast_math -Xfatbin -compress-all",
-        "-rdc=true -Xfatbin -compress-all --compress-mode=speed",
-        "-dlto",
-        "-lineinfo",
-    ] {
+    for flags in cases(
+        &[0, 2],
+        [
+            "-t 2 --use_fast_math -Xfatbin -compress-all",
+            "-rdc=true -Xfatbin -compress-all --compress-mode=speed",
+            "-dlto",
+            "-lineinfo",
+        ],
+    ) {
         let project = object(
             "k.cu",
             source,
@@ -167,7 +178,7 @@ fn figures_budgets_baselines_and_disassembly_work_for_each_arch() {
         "{LAUNCHER}extern \"C\" __global__ void big(int *v) {{\n#if __CUDA_ARCH__ == 900 || __gfx906__\n__shared__ int s[SIZE]; s[*v] = v[2]; __syncthreads(); *v = s[v[1]];\n#endif\n}}"
     );
     for (file, [small, large], instruction) in
-        [("k.cu", ["sm_80", "sm_90"], "STS"), ("k.hip", ["gfx900", "gfx906"], "ds_write")]
+        cases(&[1], [("k.cu", ["sm_80", "sm_90"], "STS"), ("k.hip", ["gfx900", "gfx906"], "ds_write")])
     {
         let project = object(
             file,

@@ -1,6 +1,7 @@
 //! HIP's precompiled header and CUDA's early cut-offs save work, and change no byte, message or status.
 
 use super::objects::build_counting;
+use crate::support::cases;
 use crate::support::project::{Project, strings};
 
 fn logged(manifest: &str, files: &[(&str, &str)]) -> Project {
@@ -56,7 +57,7 @@ fn hip_sources_share_a_precompiled_header_and_a_comment_stops_after_the_front_en
 #[test]
 fn hip_with_other_settings_has_its_plain_commands_bytes() {
     let settings = "debug = true\nopt-level = 's'\nflags = '-ffast-math -munsafe-fp-atomics -fgpu-flush-denormals-to-zero -mcumode -DNDEBUG'";
-    for (std, precompiles) in [("c++17", 1), ("c++20", 0)] {
+    for (std, precompiles) in cases(&[0], [("c++17", 1), ("c++20", 0)]) {
         let project = logged(
             &format!("targets = ['gfx1030']\nstd = '{std}'\n{settings}\n[[kernel]]\nsource = 'a.hip'"),
             &[("shared.h", SHARED), ("a.hip", TEMPLATES)],
@@ -88,14 +89,17 @@ fn a_precompiled_header_hides_no_macro_no_shadowing_header_and_no_include_chain(
 
 #[test]
 fn a_cuda_comment_compiles_nothing_unless_line_numbers_reach_the_output_or_a_message() {
-    for (body, settings, expected) in [
-        ("*v = 1;", "", [0, 0]),
-        ("*v = 1;", "emit = 'object'", [0, 0]),
-        ("*v = __LINE__;", "", [1, 1]),
-        ("*v = __builtin_LINE();", "", [1, 1]),
-        ("int unused;", "", [1, 0]),
-        ("*v = 1;", "debug = true", [1, 0]),
-    ] {
+    for (body, settings, expected) in cases(
+        &[1, 2, 3, 4],
+        [
+            ("*v = 1;", "", [0, 0]),
+            ("*v = 1;", "emit = 'object'", [0, 0]),
+            ("*v = __LINE__;", "", [1, 1]),
+            ("*v = __builtin_LINE();", "", [1, 1]),
+            ("int unused;", "", [1, 0]),
+            ("*v = 1;", "debug = true", [1, 0]),
+        ],
+    ) {
         let manifest = format!("targets = ['sm_80']\n{settings}\n[[kernel]]\nsource = 'k.cu'");
         let project = logged(
             &manifest,

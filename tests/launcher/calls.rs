@@ -5,6 +5,8 @@ use std::fs;
 
 use crate::graph::objects::LAUNCHER;
 use crate::support::project::{Project, Run};
+use crate::support::tools::LIGHT_HIP;
+use crate::support::{cases, rounds};
 
 pub(crate) const HIP: &str = "clang-19 -O2 --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
 const SMALL: &str = "#include \"v.h\"\nextern \"C\" __global__ void k(int *v) { *v = VALUE; }\n";
@@ -120,7 +122,7 @@ fn nvcc_gives_its_own_object_depfile_and_messages_in_every_spelling() {
          -Xcompiler=-Wall -Xptxas -O2 --options-file plain.rsp -MD -MP -MT target -MF out/k.d -x cu -c src/k.cu",
         "NVCC_APPEND_FLAGS=-O2 ^nvcc -optf quoted.rsp -arch compute_80 -code sm_80,sm_86 -rdc=true -lineinfo -MMD -c $PWD/src/k.cu --output-file=out/k.o",
     ];
-    for command in commands {
+    for command in cases(&[0], commands) {
         assert_same(&project, command, &["out/k.o", "out/k.d"])
             .exits(0)
             .says("warning #177-D")
@@ -129,7 +131,7 @@ fn nvcc_gives_its_own_object_depfile_and_messages_in_every_spelling() {
     assert_same(&project, "^nvcc -Isys -DVALUE=3 -ptx -arch=sm_80 src/k.cu -o k.ptx", &["k.ptx"]).exits(0);
     assert_same(&project, "^nvcc -Isys -DVALUE=3 -w -cubin -arch=sm_80 src/k.cu -o k.cubin", &["k.cubin"])
         .exits(0);
-    assert_counts(&project, 4, 4);
+    assert_counts(&project, rounds(3, 4) as u64, rounds(3, 4) as u64);
 }
 
 #[test]
@@ -143,22 +145,25 @@ fn clang_and_hipcc_give_their_own_bytes() {
         ("a.rsp", "-isystem sys -D 'A=a b'"),
     ]);
     project.write("own.cfg", "# As ROCm has one.\n-I<CFGDIR>/sys\n");
-    for (command, files) in [
-        (
-            format!(
-                "^{HIP} --offload-arch=gfx906,gfx900 @a.rsp -Wall -MD -MT 'k$.o' -MF k.d -o k.o -x hip -c k.hip"
+    for (command, files) in cases(
+        &[0, 2],
+        [
+            (
+                format!(
+                    "^{HIP} {LIGHT_HIP} --offload-arch=gfx906,gfx900 @a.rsp -Wall -MD -MT 'k$.o' -MF k.d -o k.o -x hip -c k.hip"
+                ),
+                &["k.o", "k.d"][..],
             ),
-            &["k.o", "k.d"][..],
-        ),
-        (
-            format!("^{HIP} --offload-arch=gfx900 --config=./own.cfg -fgpu-rdc -g -MMD -MP -c k.hip"),
-            &["k.o", "k.d"],
-        ),
-        ("HIP_PLATFORM=amd ^hipcc --offload-arch=gfx900 -Isys -c k.hip -o k.o".into(), &["k.o"]),
-    ] {
+            (
+                format!("^{HIP} --offload-arch=gfx900 --config=./own.cfg -fgpu-rdc -g -MMD -MP -c k.hip"),
+                &["k.o", "k.d"],
+            ),
+            ("HIP_PLATFORM=amd ^hipcc --offload-arch=gfx900 -Isys -c k.hip -o k.o".into(), &["k.o"]),
+        ],
+    ) {
         assert_same(&project, &command, files).exits(0);
     }
-    assert_counts(&project, 3, 3);
+    assert_counts(&project, rounds(2, 3) as u64, rounds(2, 3) as u64);
 }
 
 #[test]
@@ -214,7 +219,7 @@ fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
 #[test]
 fn another_checkout_misses_where_the_output_holds_the_path() {
     // A name in an anonymous namespace has a hash of the path, and `__FILE__` has the path.
-    for source in [LAUNCHER, "__device__ char name[] = __FILE__;\nint f() { return 1; }"] {
+    for source in cases(&[0], [LAUNCHER, "__device__ char name[] = __FILE__;\nint f() { return 1; }"]) {
         let project = logged(&[("one/k.cu", source), ("two/k.cu", source)]);
         project.shell("cd one; $KERNELFAN nvcc -c $PWD/k.cu; cd ../two; $KERNELFAN nvcc -c $PWD/k.cu; nvcc -c $PWD/k.cu -o plain.o");
         assert_eq!(contents(&project, "two/k.o"), contents(&project, "two/plain.o"));

@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::calls::{HIP, jobs_of, logged, run_line};
+use crate::support::cases;
 use crate::support::project::Project;
 
 const ONE: &str = "#define VALUE 1\n";
@@ -13,7 +14,7 @@ fn compilers() -> [String; 2] {
     let hip = format!(
         "{HIP} --offload-arch=gfx900 --offload-device-only --no-gpu-bundle-output -nogpuinc -c -x hip"
     );
-    ["nvcc -ptx".into(), hip]
+    ["nvcc -std=c++14 -ptx".into(), hip]
 }
 
 fn including(directives: &str) -> Project {
@@ -36,12 +37,15 @@ fn assert_follows(project: &Project, call: &str, change: &str) {
 #[test]
 fn a_header_edit_is_seen_however_the_header_is_reached() {
     for compiler in compilers() {
-        for (directives, flags, header) in [
-            ("#include <v.h>", "-isystem sys", "sys/v.h"),
-            ("#include NAME", "'-DNAME=\"v.h\"'", "v.h"),
-            ("", "-include v.h", "v.h"),
-            ("#include \"../outside/v.h\"", "", "../outside/v.h"),
-        ] {
+        for (directives, flags, header) in cases(
+            &[0, 1],
+            [
+                ("#include <v.h>", "-isystem sys", "sys/v.h"),
+                ("#include NAME", "'-DNAME=\"v.h\"'", "v.h"),
+                ("", "-include v.h", "v.h"),
+                ("#include \"../outside/v.h\"", "", "../outside/v.h"),
+            ],
+        ) {
             let project = including(directives);
             project.write(header, ONE);
             // The length and the time stay as they were.
@@ -79,12 +83,15 @@ fn a_response_file_and_the_variables_that_steer_a_compiler_are_seen() {
         project.write("a.rsp", "");
         project.set_variable("CPATH", "one");
         let call = format!("{compiler} {option}a.rsp");
-        for change in [
-            "export CPATH=two",
-            "echo -DOTHER=3 > a.rsp",
-            "echo '\"-DOTHER=4\"' > a.rsp",
-            "sed -i s/4/5/ a.rsp",
-        ] {
+        for change in cases(
+            &[0, 2],
+            [
+                "export CPATH=two",
+                "echo -DOTHER=3 > a.rsp",
+                "echo '\"-DOTHER=4\"' > a.rsp",
+                "sed -i s/4/5/ a.rsp",
+            ],
+        ) {
             assert_follows(&project, &call, change);
         }
     }

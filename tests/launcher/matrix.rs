@@ -1,6 +1,7 @@
 //! A seeded matrix of flags, variables and edits gives the same through the launcher as through the plain compiler.
 
 use super::calls::{contents, logged, run_line};
+use crate::support::cases;
 use crate::support::project::Project;
 
 /// It needs no vendor's headers, and shows its lines, its folder and a lambda's place in the output.
@@ -37,7 +38,7 @@ struct Compiler {
 }
 
 const NVCC: Compiler = Compiler {
-    command: "nvcc -Ifirst -Iinc -c",
+    command: "nvcc -std=c++14 -Ifirst -Iinc -c",
     flags: &[
         "-O3 --use_fast_math",
         "-ccbin clang++-19",
@@ -127,7 +128,7 @@ fn run_matrix(compiler: &Compiler, seeds: std::ops::Range<u64>) {
 
 #[test]
 fn random_calls_of_nvcc() {
-    run_matrix(&NVCC, 0..2);
+    run_matrix(&NVCC, 0..1);
 }
 
 #[test]
@@ -138,13 +139,13 @@ fn random_calls_of_clang() {
 #[test]
 #[ignore = "it takes minutes, so `cargo xtask test --extended` runs it"]
 fn many_random_calls() {
-    run_matrix(&NVCC, 2..30);
+    run_matrix(&NVCC, 1..30);
     run_matrix(&CLANG, 4..40);
 }
 
 #[test]
 fn a_comment_moves_every_line_number_that_reaches_the_output() {
-    for flags in ["-ccbin clang++-19", "-arch=sm_80 -dlto", "-Xcompiler @debug.rsp"] {
+    for flags in cases(&[0], ["-ccbin clang++-19", "-arch=sm_80 -dlto", "-Xcompiler @debug.rsp"]) {
         assert_same_after("NV_NVVM_VERSION=nvvm-latest", &format!("{} {flags}", NVCC.command), &EDITS[..1]);
     }
 }

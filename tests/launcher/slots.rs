@@ -20,8 +20,9 @@ fn project() -> Project {
 }
 
 fn launcher(project: &Project, source: &str, variables: &[(&str, &str)]) -> Command {
-    let mut command =
-        project.command(&[&["nvcc", "-c", source], &ARCHS.split(' ').collect::<Vec<_>>()[..]].concat());
+    let mut command = project.command(
+        &[&["nvcc", "-std=c++14", "-c", source], &ARCHS.split(' ').collect::<Vec<_>>()[..]].concat(),
+    );
     command.envs(variables.iter().copied()).stderr(Stdio::null());
     command
 }

@@ -174,13 +174,17 @@ fn mistakes_in_steps_are_found_before_anything_runs() {
 pub(crate) fn embed(project: &Project) -> Run {
     std::fs::create_dir_all(project.beside("out")).unwrap();
     let mut script = project.program(std::env::current_exe().unwrap());
-    script.args(["--ignored", "--exact", "--nocapture", "generating::build_script"]);
+    script.args(["--ignored", "--exact", "--nocapture", "manifest::generating::build_script"]);
     script.env("OUT_DIR", project.beside("out")).output().unwrap().into()
 }
 
 #[test]
 #[ignore = "it is the build.rs that `embed` above runs"]
 fn build_script() {
+    // `--extended` runs every ignored test, and then there is no project.
+    if std::env::var_os("KERNELFAN").is_none() {
+        return;
+    }
     if let Err(error) = kernelfan::embed("targets.toml") {
         println!("{error}");
         std::process::exit(1);

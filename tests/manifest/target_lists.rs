@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::support::project::{PLAIN, Project};
-use crate::support::tools::{installed, newer_libraries, output_of};
+use crate::support::tools::{installed, newer_libraries, output_of, system_path};
 
 const CUDA: &str = "extern \"C\" __global__ void k(int *out) { *out = 1; }\n";
 
@@ -139,7 +139,7 @@ fn other_tools_variables_find_nvcc() {
     let with_launcher = format!("ccache {}", nvcc.display()).into();
     for (name, value) in [("CUDA_HOME", &folder), ("CUDACXX", &nvcc), ("NVCC", &with_launcher)] {
         let mut project = two_kernels("targets = 80", "80");
-        project.set_variable("PATH", "/usr/bin:/bin");
+        project.set_variable("PATH", system_path());
         project.set_variable("CUDACXX", "clang++-19");
         project.set_variable(name, value);
         project.run(&["explain", "a"]).exits(0).says("would rebuild").says(name);

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::support::is_extended;
 use crate::support::project::{PLAIN, Project};
 use crate::support::tools::{installed, newer_libraries, repository};
 
@@ -70,7 +71,9 @@ fn every_manifest_in_the_manual_builds() {
             drop(kernelfan::Manifest::load(project.path("targets.toml")).unwrap());
             continue;
         }
-        let run = project.build(&[]);
+        // Each example names some twenty archs. `explain` finds a toolchain for all, and compiles for none.
+        let run =
+            if is_extended() || page == "README.md" { project.build(&[]) } else { project.run(&["explain"]) };
         failures.extend((run.code != 0).then(|| format!("in {page}:\n{example}\n{}", run.text)));
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));

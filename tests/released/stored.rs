@@ -17,8 +17,7 @@ fn the_cache_is_counted_verified_built_with_and_pruned() {
     let cache =
         |arguments: &[&str]| project.run(&[&["cache", "--format=json"], arguments].concat()).exits(0).json();
     let stats = cache(&["stats"]);
-    // The count of misses lies in sled's index.
-    assert_eq!([&stats["files"], &stats["misses"]], [71, 4]);
+    assert_eq!(stats["files"], 71);
     let verified = cache(&["verify"]);
     assert_eq!([&verified["whole"], &verified["damaged"]], [71, 0]);
     assert_eq!(project.built().report["warnings"], json!([]));

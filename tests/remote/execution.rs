@@ -1,5 +1,6 @@
 //! `[remote] executor`, on buildbox-casd.
 
+use crate::support::cases;
 use crate::support::project::{PLAIN, Project, Run, signal, wait_until};
 use crate::support::servers::{Server, buildbox};
 use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
@@ -29,7 +30,7 @@ fn scripted(targets: &str, script: &str) -> (Project, Server) {
 #[test]
 fn a_worker_gives_the_bytes_and_errors_of_a_local_build() {
     let server = buildbox(&[]);
-    for backend in BACKENDS.into_iter().filter(|backend| backend.0 != "k.c") {
+    for backend in cases(&[0, 5], BACKENDS.into_iter().filter(|backend| backend.0 != "k.c")) {
         let runtime = if backend.0 == "k.hip" { "#include <hip/hip_runtime.h>\n" } else { "" };
         let mut project = on_backend(
             backend,
@@ -37,7 +38,8 @@ fn a_worker_gives_the_bytes_and_errors_of_a_local_build() {
             "include = [\"../outside\"]",
         );
         // Too large for a batch.
-        project.write("../outside/v.h", format!("#define VALUE sizeof(__FILE__)\n{}", "\n".repeat(5 << 20)));
+        project
+            .write("../outside/v.h", format!("#define VALUE sizeof(__FILE__)\n//{}\n", "x".repeat(5 << 20)));
         send_to(&mut project, &server.url("grpc"));
         assert_eq!(
             project.build(&["--remote-only"]).exits(0).says("1 remote run,").report["remote-runs"],
@@ -70,18 +72,18 @@ fn a_worker_with_other_libraries_yields_nothing() {
 
 #[test]
 fn local_slots_work_beside_remote_ones_and_take_over_when_the_server_dies() {
-    let script = format!(
-        "if {ON_A_WORKER}; then echo >> $HERE/there; while [ -e $HERE/hold ]; do sleep 0.1; done; else sleep 1; fi"
-    );
-    let (mut project, server) = scripted(r#""gcn1""#, &script);
+    // Without optimization each compile is one job.
+    let (mut project, server) =
+        (Project::with_kernel(PLAIN, "targets = ['gcn1']\nopt-level = 0"), buildbox(&[]));
+    send_to(&mut project, &server.url("grpc"));
     let run = project.build(&["-j1", "--remote-jobs=1"]).exits(0);
     assert!((1..3).contains(&run.report["remote-runs"].as_u64().unwrap()), "{}", run.text);
 
-    project.shell("rm ../there; touch ../hold");
+    signal(&server.child, libc::SIGSTOP);
+    project.set_variable("KERNELFAN_LOG", project.beside("log"));
     let build = project.spawn(&["build", "-j1", "--no-cache"]);
-    wait_until("a worker compiles", || !project.notes("there").is_empty());
+    wait_until("a job waits for the server", || project.notes("log").concat().contains("remote: execute"));
     drop(server);
-    project.shell("rm ../hold");
     Run::from(build.wait_with_output().unwrap())
         .exits(0)
         .says_times("remote execution failed", 1)
@@ -119,7 +121,7 @@ fn what_no_worker_can_build_is_built_here_or_refused() {
 #[test]
 fn a_worker_without_a_compiler_is_sent_one_and_gives_the_local_bytes() {
     let server = Server::bare_buildbox(&crate::support::tools::installed("")).unwrap();
-    for backend in [BACKENDS[0], BACKENDS[2], BACKENDS[4], BACKENDS[5]] {
+    for backend in cases(&[0], [BACKENDS[0], BACKENDS[2], BACKENDS[4], BACKENDS[5]]) {
         let runtime = if backend.0 == "k.hip" { "#include <hip/hip_runtime.h>\n" } else { "" };
         let source = format!("{runtime}#include \"v.h\"\n{}", storing(backend.0, "VALUE"));
         let mut project = on_backend(backend, &source, "");

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::tools::{CLANG, installed};
+use super::tools::{clang, from_conda_forge, installed, newer_libraries, system_path};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_kernelfan");
 /// Stores `VALUE`, which a test defines in some way.
@@ -21,12 +21,26 @@ pub(crate) struct Project {
     home: TempDir,
     pub(crate) root: PathBuf,
     variables: Vec<(String, String)>,
+    /// Its builds start from the warm cache.
+    is_warm: bool,
 }
 
 impl Project {
     pub(crate) fn new(files: &[(&str, &str)]) -> Self {
+        let project = Self { is_warm: true, ..Self::with_empty_cache(files) };
+        super::warm_cache::copy_to(&project.beside("cache"));
+        project
+    }
+
+    /// For a test of the cache's own files, or of how toolchains are found and examined.
+    pub(crate) fn cold(self) -> Self {
+        fs::remove_dir_all(self.beside("cache")).unwrap();
+        Self { is_warm: false, ..self }
+    }
+
+    pub(super) fn with_empty_cache(files: &[(&str, &str)]) -> Self {
         let home = tempfile::tempdir().unwrap();
-        let project = Self { root: home.path().join("project"), home, variables: Vec::new() };
+        let project = Self { root: home.path().join("project"), home, variables: Vec::new(), is_warm: false };
         fs::create_dir(&project.root).unwrap();
         fs::create_dir(project.beside("tmp")).unwrap();
         files.iter().for_each(|(path, text)| project.write(path, text));
@@ -82,10 +96,10 @@ impl Project {
     /// Puts a script before clang that logs each compile of a kernel and then runs `script`.
     /// There `$HERE` is a folder for notes, `$OUT` the output, and `real` the compile itself.
     pub(crate) fn script_compiler(&mut self, script: &str) {
-        let (path, here) = (self.beside("compiler"), self.home.path().display());
+        let (path, here, clang) = (self.beside("compiler"), self.home.path().display(), clang());
         let text = format!(
-            "#!/bin/sh\nHERE={here}\ncase \"$*\" in *.cl\\ -o\\ *) ;; *) exec {CLANG} \"$@\";; esac\n\
-             for OUT; do :; done\necho \"$*\" >> $HERE/compiles\nreal() {{ {CLANG} \"$@\"; }}\n{script}\nreal \"$@\"\n"
+            "#!/bin/sh\nHERE={here}\ncase \"$*\" in *.cl\\ -o\\ *) ;; *) exec {clang} \"$@\";; esac\n\
+             for OUT; do :; done\necho \"$*\" >> $HERE/compiles\nreal() {{ {clang} \"$@\"; }}\n{script}\nreal \"$@\"\n"
         );
         // Written by a child, since a file that this process has open for writing cannot be run.
         fs::write(self.beside("compiler.text"), text).unwrap();
@@ -111,7 +125,8 @@ impl Project {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.root).env_clear().stdin(Stdio::null());
         if cfg!(target_os = "linux") {
-            command.env("PATH", format!("/usr/bin:/bin:{}", installed("cuda/bin").display()));
+            command.env("PATH", format!("{}:{}", system_path(), installed("cuda/bin").display()));
+            command.envs(from_conda_forge().map(|_| ("HIP_DEVICE_LIB_PATH", newer_libraries())));
         } else {
             let passed = ["SystemRoot", "ComSpec", "PATH", "KERNELFAN_CLANG", "HIP_DEVICE_LIB_PATH"];
             command.envs(passed.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
@@ -157,10 +172,19 @@ impl Project {
         files_in(&self.path("target/kernels"))
     }
 
-    /// What a build with an empty cache and out-dir gives.
+    /// What a build gives that knows nothing of this project.
     pub(crate) fn clean_outputs(&self) -> BTreeMap<String, Vec<u8>> {
         let out_dir = tempfile::tempdir().unwrap();
-        let run = self.run(&["build", "--no-cache", "--out-dir", out_dir.path().to_str().unwrap()]);
+        let (cache, mut build) = (tempfile::tempdir().unwrap(), self.command(&["build", "--out-dir"]));
+        build.arg(out_dir.path());
+        let has_own = |name: &str| self.variables.iter().any(|(own, _)| own.starts_with(name));
+        if self.is_warm && !has_own("KERNELFAN_REMOTE_CACHE") {
+            super::warm_cache::copy_to(cache.path());
+            build.env("KERNELFAN_CACHE_DIR", cache.path());
+        } else {
+            build.arg("--no-cache");
+        }
+        let run = Run::from(build.output().unwrap());
         assert!(run.code < 2, "{}", run.text);
         files_in(out_dir.path())
     }

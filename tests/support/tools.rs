@@ -3,7 +3,24 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub(crate) const CLANG: &str = "/usr/bin/clang-19";
+/// The folder with the programs that stand in for Debian's, if `cargo xtask test` had to take them from conda-forge.
+pub(crate) fn from_conda_forge() -> Option<String> {
+    Some(std::env::var("KERNELFAN_TEST_SYSTEM").ok()? + "/links")
+}
+
+/// A value for PATH that has clang and the everyday programs, and no CUDA.
+pub(crate) fn system_path() -> String {
+    from_conda_forge().map_or(String::new(), |links| links + ":") + "/usr/bin:/bin"
+}
+
+/// The compiler that kernelfan chooses for AMD by itself.
+pub(crate) fn clang() -> String {
+    from_conda_forge().unwrap_or("/usr/bin".into()) + "/clang-19"
+}
+
+/// Flags that replace HIP's headers, for a test that is not about those.
+pub(crate) const LIGHT_HIP: &str =
+    concat!("-nogpuinc -include ", env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/light_hip.h");
 
 /// A folder that `cargo xtask test` fills.
 pub(crate) fn installed(name: &str) -> PathBuf {

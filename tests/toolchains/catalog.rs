@@ -61,7 +61,7 @@ fn the_newest_amd_archs_have_the_machine_numbers_that_clang_writes() {
         "gfx12-5-generic",
         "gfx13-generic",
     ];
-    let table = std::fs::read_to_string(repository().join("crates/kernelfan/catalog/amd.tsv")).unwrap();
+    let table = std::fs::read_to_string(repository().join("crates/kernelfan-model/catalog/amd.tsv")).unwrap();
     for arch in archs {
         let object = Command::new(installed("clang-23/bin/clang-23"))
             .args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-cl-no-stdinc", &format!("-mcpu={arch}")])

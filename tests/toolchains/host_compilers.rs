@@ -1,6 +1,7 @@
 //! nvcc's host compiler, the variables that a toolchain is given, and objects for other machines.
 
 use crate::graph::objects::{LAUNCHER, object};
+use crate::support::cases;
 use crate::support::project::{KERNEL, Project, strings};
 
 /// Makes a program beside the project, and returns its path.
@@ -89,7 +90,7 @@ fn env_passes_variables_on_and_keys_them() {
 #[test]
 fn objects_for_another_machine_are_for_it_or_the_error_says_what_is_missing() {
     let cross = ["--host-target", "aarch64-unknown-linux-gnu"];
-    for (file, target) in [("k.cu", "sm_87"), ("k.hip", "gfx90a")] {
+    for (file, target) in cases(&[0], [("k.cu", "sm_87"), ("k.hip", "gfx90a")]) {
         let mut project = object(file, LAUNCHER, target, "[[bundle]]\nformat = 'archive'\nname = 'k'");
         project.set_variable("NVCC_CCBIN", "/usr/bin/g++");
         let run = project.build(&cross).exits(0);

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::vendors::cuobjdump;
 use crate::graph::objects::{LAUNCHER, object};
+use crate::support::cases;
 use crate::support::project::{Project, strings};
 
 const CALLER: &str = r#"
@@ -44,7 +45,7 @@ fn two_sources(extension: &str, targets: &str, flags: &str) -> Project {
 
 #[test]
 fn relocatable_cuda_is_linked_for_every_arch() {
-    for flags in ["-rdc=true", "-dlto"] {
+    for flags in cases(&[0], ["-rdc=true", "-dlto"]) {
         let project = two_sources("cu", "8.0+PTX sm_90", flags);
         let bundles = project.built().report["bundles"].clone();
         assert_eq!(strings(&bundles[0]["link-libraries"])[..2], ["cudadevrt", "cudart_static"]);

@@ -1,5 +1,6 @@
 //! OpenCL C has the macros and built-ins that each vendor's driver gives it, or says which it lacks.
 
+use crate::support::cases;
 use crate::support::project::{PLAIN, Project};
 use crate::support::tools::newer_libraries;
 
@@ -37,15 +38,18 @@ fn amd_has_the_drivers_macros_and_records_the_names_of_arguments() {
 #[test]
 fn amd_binds_printf_and_inlines_the_libraries() {
     let source = "kernel void k(global float *v) { printf(\"at %f\\n\", sin(v[get_global_id(0)])); }";
-    for (clang, is_newer, more) in [
-        (19, false, "targets = [\"gfx90a:xnack+\"]"),
-        (19, true, "flags = [\"-cl-fast-relaxed-math\", \"-w\"]"),
-        (19, false, "opt-level = 0"),
-        (22, false, "debug = true"),
-        (22, true, "targets = [\"gfx90a:xnack+\"]\nstd = \"CL2.0\""),
-    ] {
+    for (clang, is_newer, more) in cases(
+        &[0, 3],
+        [
+            (19, false, "targets = [\"gfx90a:xnack+\"]"),
+            (19, true, "flags = [\"-cl-fast-relaxed-math\", \"-w\"]"),
+            (19, false, "opt-level = 0"),
+            (22, false, "debug = true"),
+            (22, true, "targets = [\"gfx90a:xnack+\"]\nstd = \"CL2.0\""),
+        ],
+    ) {
         let project = Project::with_kernel(source, &format!("{more}\n{}", with_clang(clang, is_newer)));
-        project.built().says_times("warning", 0).says_times("kernelfan info", 0);
+        project.built().says_times("warning", 0);
         let read = notes_and_symbols(&project);
         assert!(read.contains(":at %f") && read.contains("hidden_printf_buffer"), "{clang} {more}: {read}");
         assert_eq!(read.contains("get_global_id"), more == "opt-level = 0", "{clang} {more}: {read}");

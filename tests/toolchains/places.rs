@@ -2,8 +2,9 @@
 
 use super::vendors::{BACKENDS, on_backend, storing};
 use crate::cache::toolchain_changes::with_own_clang;
+use crate::support::cases;
 use crate::support::project::{PLAIN, Project};
-use crate::support::tools::{installed, newer_libraries};
+use crate::support::tools::{installed, newer_libraries, system_path};
 
 fn chosen(project: &Project) -> String {
     project.built().says_times("warning", 0).units()[0]["toolchain"]["path"].as_str().unwrap().into()
@@ -38,7 +39,7 @@ fn each_layout_gives_its_libraries_and_the_clang_beside_them() {
 fn nvcc_is_found_in_the_projects_environments() {
     for prefix in [".pixi/envs/default", ".venv/lib/python3.12/site-packages/nvidia/cu13"] {
         let mut project = on_backend(BACKENDS[5], &storing("k.cu", "1"), "");
-        project.set_variable("PATH", "/usr/bin:/bin");
+        project.set_variable("PATH", system_path());
         project
             .shell(&format!("mkdir -p $(dirname {prefix}); ln -s {} {prefix}", installed("cuda").display()));
         assert!(chosen(&project).ends_with(&format!("{prefix}/bin/nvcc")));
@@ -48,7 +49,7 @@ fn nvcc_is_found_in_the_projects_environments() {
 #[test]
 fn the_headers_of_hip_path_or_rocm_path_come_before_the_systems() {
     let source = format!("#include <hip/hip_runtime.h>\n{}", storing("k.hip", "VALUE"));
-    for flags in ["flags = ['--hip-path=../hip']", ""] {
+    for flags in cases(&[1], ["flags = ['--hip-path=../hip']", ""]) {
         let mut project = on_backend(("k.hip", "gfx906", ""), &source, flags);
         if flags.is_empty() {
             project.set_variable("ROCM_PATH", project.beside("hip"));

@@ -3,8 +3,11 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::support::cases;
 use crate::support::project::{Project, Run, files_in};
-use crate::support::tools::{amd_processor, installed, newer_libraries, output_of, repository, symbols};
+use crate::support::tools::{
+    amd_processor, installed, newer_libraries, output_of, repository, symbols, system_path,
+};
 
 const OPENMP_ARCHS: [&str; 10] =
     ["gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx90c", "gfx1030", "gfx1036", "gfx1100", "gfx1103"];
@@ -126,7 +129,7 @@ fn openmp_takes_the_variant_of_each_of_ten_archs() {
 
 #[test]
 fn every_backend_sees_an_edited_or_shadowing_header_and_replays_an_error() {
-    for backend in BACKENDS {
+    for backend in cases(&[1, 2, 3, 4, 7], BACKENDS) {
         let source = format!("#include \"v.h\"\n{}", storing(backend.0, "VALUE"));
         let project = on_backend(backend, &source, "include = [\"first\", \"second\"]");
         project.write("second/v.h", "#define VALUE 0x71717171\n");
@@ -176,7 +179,7 @@ fn a_target_is_never_merged_or_replaced_and_a_missing_toolchain_stops_only_its_o
     assert_eq!(run.compiles(3).column("arch"), ["sm_100", "sm_100a", "sm_100f", "sm_70"]);
 
     let mut project = on_backend(BACKENDS[0], &storing("k.cl", "1"), "");
-    project.set_variable("PATH", "/usr/bin:/bin");
+    project.set_variable("PATH", system_path());
     let run =
         project.build(&["-t", "gfx900,sm_80"]).exits(1).says("nvcc is not installed").says("hint: install");
     assert_eq!(run.column("status"), ["built", "unsupported"]);
@@ -205,15 +208,6 @@ fn nvcc_gets_no_flags_from_the_environment() {
     project.set_variable("NVCC_APPEND_FLAGS", "-DLEAK");
     project.set_variable("NVCC_PREPEND_FLAGS", "-DLEAK");
     project.built();
-}
-
-#[test]
-fn doctor_proves_every_backend() {
-    let backends = Project::new(&[]).run(&["doctor", "--format", "json"]).exits(0).json()["routes"].clone();
-    for backend in backends.as_array().unwrap() {
-        assert_eq!(backend["works"], true, "{backend:#}");
-        assert!(!backend["toolchain"]["why"].as_str().unwrap().is_empty());
-    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::vendors::{on_backend, storing};
 use crate::support::project::{BINARY, Project, Run, files_in};
-use crate::support::tools::{installed, repository};
+use crate::support::tools::{installed, repository, system_path};
 
 /// A kernel that reads a header, and calls a function of another source if it `is_linked`.
 fn project(file: &str, target: &str, is_linked: bool) -> Project {
@@ -61,7 +61,7 @@ fn each_cuda_builds_and_links() {
 fn cudas_wheels_are_found_in_the_active_environment() {
     let [single, linked] = [false, true].map(|is_linked| {
         let mut project = project("k.cu", "sm_80", is_linked);
-        project.set_variable("PATH", "/usr/bin:/bin");
+        project.set_variable("PATH", system_path());
         project.build(&[]).exits(1).says("nvcc is not installed");
         project.shell(&format!("cp -a {} ../wheels", installed("cuda-wheels").display()));
         project.set_variable("VIRTUAL_ENV", project.beside("wheels"));

@@ -35,11 +35,11 @@ enum Task {
     Lint,
     /// Time kernelfan beside Ninja, ccache and sccache, and print the ratios
     Bench(bench::Options),
-    /// Feed the parsers damaged input, and hold the header scanner against clang and GCC
+    /// Feed the parsers damaged input, and compare the header scanner with clang and GCC
     Fuzz(fuzz::Options),
     /// Make many random edits, and compare each incremental build with a clean one
     Soak(soak::Options),
-    /// Hold the live registers of `disasm --live` against LLVM's own, on darktable's kernels
+    /// Compare the live registers of `disasm --live` with LLVM's own, on darktable's kernels
     Liveness,
     /// Make the release archive in target/dist
     Dist {

@@ -15,7 +15,7 @@ pub(crate) const SECRET: &str = "hush-hush-4711";
 const LONGEST_START: Duration = Duration::from_secs(60);
 
 pub(crate) struct Server {
-    child: Child,
+    pub(crate) child: Child,
     pub(crate) port: u16,
     pub(crate) folder: TempDir,
     worker_root: Option<TempDir>,

@@ -46,7 +46,12 @@ pub(super) fn spawn(mut command: Command) -> io::Result<(ProcessGroup, oneshot::
     let (started, has_started) = std::sync::mpsc::channel();
     let (ended, has_ended) = oneshot::channel();
     // SAFETY: the closure makes one system call. If that is refused, the program runs untraced and never stops.
-    unsafe { command.pre_exec(|| Ok(request(libc::PTRACE_TRACEME.into(), 0, 0, 0)).map(drop)) };
+    unsafe {
+        command.pre_exec(|| {
+            request(libc::PTRACE_TRACEME.into(), 0, 0, 0);
+            Ok(())
+        })
+    };
     // Only the thread that started a process may trace it, and the kernel detaches all tracees when that thread ends.
     std::thread::Builder::new().spawn(move || {
         let mut accesses = Accesses::default();
