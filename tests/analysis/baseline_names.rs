@@ -24,11 +24,13 @@ fn a_function_is_followed_through_a_new_parameter_another_checkout_and_another_a
         ("a/k.cu", &format!("#define LIVE 4\n#define MORE\n{SOURCE}")),
         ("b/k.cu", &format!("#define LIVE 64\n#define MORE , int\n{SOURCE}")),
     ]);
-    project.shell("cd a; nvcc -dc -arch=sm_80 k.cu; $KERNELFAN analyze k.o --save-baseline ../base.tsv");
+    project.shell(
+        "cd a; nvcc -std=c++14 -dc -arch=sm_80 k.cu; $KERNELFAN analyze k.o --save-baseline ../base.tsv",
+    );
     let saved = project.read("base.tsv");
     assert!(saved.contains("\tlocal(float*)") && saved.contains("CUB_300001_SM_800_0"), "{saved}");
     project.shell(
-        "cd b; nvcc -dc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_75,code=compute_75 k.cu",
+        "cd b; nvcc -std=c++14 -dc -gencode arch=compute_80,code=sm_80 -gencode arch=compute_75,code=compute_75 k.cu",
     );
     let compare = |more: &[&str]| {
         project.run(&[&["analyze", "b/k.o", "-t", "sm_80", "--baseline=base.tsv"], more].concat())

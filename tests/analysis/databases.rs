@@ -80,7 +80,7 @@ fn a_relocatable_object_is_checked_by_the_code_that_it_is_linked_into() {
     let manifest = "[[kernel]]\nsource = '*.cu'\nbudget = { scratch = 64 }";
     let project = Project::new(&[("targets.toml", manifest), ("k.cu", caller), ("f.cu", callee)]);
     for flags in cases(&[0], ["-arch=sm_80", "-arch=sm_80 -dlto"]) {
-        let [k, f] = ["k", "f"].map(|stem| format!("nvcc {flags} -dc {stem}.cu -o {stem}.o"));
+        let [k, f] = ["k", "f"].map(|stem| format!("nvcc -std=c++14 {flags} -dc {stem}.cu -o {stem}.o"));
         project.shell(&format!("{k}; {f}; nvcc {flags} -dlink k.o f.o -o linked.o"));
         write_database(&project, "", &[("k.cu", &k), ("f.cu", &f)]);
         project.run(&["analyze", "db.json"]).exits(1).says("without its linked code");

@@ -2,6 +2,7 @@
 
 use crate::support::cases;
 use crate::support::project::Project;
+use crate::support::tools::LIGHT_HIP;
 
 const SOURCE: &str = "#define LIVE 4
 __attribute__((amdgpu_num_vgpr(24))) kernel void reverse(global volatile float *x) {
@@ -83,8 +84,9 @@ fn budgets_hold_on_linked_code_and_fail_without_it() {
             ("hip", "gfx900", "-fgpu-rdc", "archive"),
         ],
     ) {
+        let light = if extension == "hip" { LIGHT_HIP } else { "" };
         let kernels = format!(
-            "targets = '{target}'\nflags = '{flag}'\nbudget = {{ scratch = 64 }}\n[[kernel]]\nsource = '*.{extension}'\nemit = 'object'\n"
+            "targets = '{target}'\nstd = 'c++14'\nflags = '{flag} {light}'\nbudget = {{ scratch = 64 }}\n[[kernel]]\nsource = '*.{extension}'\nemit = 'object'\n"
         );
         let project = Project::new(&[("targets.toml", &kernels)]);
         project.write(&format!("caller.{extension}"), HEADER.to_owned() + caller);

@@ -1,5 +1,6 @@
 //! Whatever file a flag leads to, the next build gives a clean build's bytes.
 
+use crate::support::cases;
 use crate::support::project::{KERNEL, PLAIN, Project};
 use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
@@ -54,7 +55,7 @@ fn a_library_is_seen_where_it_was_found_and_where_it_was_not() {
 
 #[test]
 fn a_host_library_that_shadows_another_is_seen() {
-    for backend in [BACKENDS[7], BACKENDS[8]] {
+    for backend in cases(&[1], [BACKENDS[7], BACKENDS[8]]) {
         let project = on_backend(
             backend,
             &format!("int helper(void);\n{}", storing("k.c", "1").replace("return out", "return helper()")),

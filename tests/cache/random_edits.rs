@@ -5,6 +5,7 @@ use std::fs;
 use fastrand::Rng;
 
 use crate::support::project::{Project, manifest};
+use crate::support::rounds;
 
 const FOLDERS: [&str; 4] = [".", "first", "second", "second/sub"];
 const HEADERS: [&str; 3] = ["a.h", "b.h", "c.h"];
@@ -63,7 +64,7 @@ fn check(seed: u64) {
         project.write(&format!("second/{name}"), header(random, position + 1));
     }
     let mut seen = std::collections::HashSet::new();
-    for step in 0..14 {
+    for step in 0..rounds(8, 14) {
         (0..3).for_each(|_| edit(&project, random));
         let run = project.build(&[]);
         assert!(project.outputs() == project.clean_outputs(), "seed {seed}, step {step}:\n{}", run.text);

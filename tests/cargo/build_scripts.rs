@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use crate::support::is_extended;
 use crate::support::project::{KERNEL, PLAIN, Project, Run, files_in};
 use crate::support::tools::repository;
 
@@ -113,6 +114,9 @@ fn the_examples_work(project: &Project) {
     );
     cargo(project, &["build", "-v", "-p", "embed", "-p", "launch"]).exits(0).says_times("Running", 0);
 
+    if !is_extended() {
+        return;
+    }
     project.edit("launch/targets.toml", r#"["8.0+PTX", "sm_90"]"#, "[\"gfx900\"]");
     project.edit("launch/targets.toml", "emit", "language = \"hip\"\nemit");
     project.shell("sed -i 's/cuda/hip/g; 1i #include <hip/hip_runtime.h>' launch/kernels/square.cu");
@@ -168,23 +172,30 @@ fn an_ml_library_builds_from_source_for_docs_and_from_its_package(project: &Proj
 
     let compiled = launches(cargo_with(&[ada], run).exits(0), "cuda");
     let compiled = compiled.says("8.9: compute_89").says("8.6: no code").says(".entry silu_f64");
-    let amd = launches(cargo_with(&[vega], run).exits(0), "hip").says("gfx900: gfx900");
+    let amd =
+        is_extended().then(|| launches(cargo_with(&[vega], run).exits(0), "hip").says("gfx900: gfx900"));
     assert!(!project.path("activations/kernels/types.h").exists());
 
     cargo_with(&[bare, &[("DOCS_RS", "1")]], "check -p activations").exits(0);
     cargo_with(&[bare, ada], "check -p activations").exits(101);
 
-    project.shell(
-        "cp -r activations ../release; cd ../release
-        CUDA_COMPUTE_CAP='80;89' $KERNELFAN package -D FAST_EXP=false -o ../project/activations/prebuilt/cuda
-        GPU_TARGETS=gfx900 $KERNELFAN package -D FAST_EXP=false -o ../project/activations/prebuilt/hip",
-    );
+    let package = "$KERNELFAN package -D FAST_EXP=false -o ../project/activations/prebuilt";
+    project.shell(&format!(
+        "cp -r activations ../release; cd ../release; CUDA_COMPUTE_CAP='80;89' {package}/cuda"
+    ));
+    if let Some(amd) = amd {
+        project.shell(&format!("cd ../release; GPU_TARGETS=gfx900 {package}/hip"));
+        assert_eq!(cargo_with(&[bare, vega], run).exits(0).says_times("warning", 0).stdout, amd.stdout);
+    }
     assert_eq!(cargo_with(&[bare, ada], run).exits(0).says_times("warning", 0).stdout, compiled.stdout);
-    assert_eq!(cargo_with(&[bare, vega], run).exits(0).says_times("warning", 0).stdout, amd.stdout);
-    cargo_with(&[bare, vega], "build -v -p activations").exits(0).says_times("Running", 0);
-    cargo_with(&[bare, ada], "check -p activations -F fast-exp").exits(101).says("differs in its defines");
+    cargo_with(&[bare, ada], "build -v -p activations").exits(0).says_times("Running", 0);
+    if is_extended() {
+        cargo_with(&[bare, ada], "check -p activations -F fast-exp")
+            .exits(101)
+            .says("differs in its defines");
+    }
     project.edit("activations/scripts/types.txt", "f64 double\n", "");
-    cargo_with(&[bare, vega], run).exits(101).says("scripts/types.txt changed");
+    cargo_with(&[bare, ada], run).exits(101).says("scripts/types.txt changed");
 }
 
 fn three_crates_share_two_jobs(project: &Project) {

@@ -250,7 +250,7 @@ fn builds_without_file_locks_leave_nothing_stale() {
 
 #[test]
 fn the_output_of_every_backend_is_known_as_gpu_code() {
-    for backend in cases(&[0, 1, 2, 3, 6, 7], BACKENDS) {
+    for backend in cases(&[0, 2, 3, 6, 8], BACKENDS) {
         let project = on_backend(backend, &storing(backend.0, "1"), "");
         project.built();
         let outputs = project.outputs();

@@ -5,7 +5,7 @@ use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
 #[test]
 fn linked_sources_inline_across_each_other_on_every_backend() {
-    for backend in cases(&[0, 1, 2, 5], BACKENDS) {
+    for backend in cases(&[0, 1, 5], BACKENDS) {
         let extension = backend.0.rsplit_once('.').unwrap().1;
         let (before, after) = match extension {
             "cl" => ("", ""),

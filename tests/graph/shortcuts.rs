@@ -100,7 +100,7 @@ fn a_cuda_comment_compiles_nothing_unless_line_numbers_reach_the_output_or_a_mes
             ("*v = 1;", "debug = true", [1, 0]),
         ],
     ) {
-        let manifest = format!("targets = ['sm_80']\n{settings}\n[[kernel]]\nsource = 'k.cu'");
+        let manifest = format!("targets = ['sm_80']\nstd = 'c++14'\n{settings}\n[[kernel]]\nsource = 'k.cu'");
         let project = logged(
             &manifest,
             &[("k.cu", "#include \"k.h\""), ("k.h", &format!("__global__ void k(int *v) {{ {body} }}"))],
@@ -118,7 +118,7 @@ fn a_cuda_comment_compiles_nothing_unless_line_numbers_reach_the_output_or_a_mes
 fn share_ptx_runs_cicc_once_for_equal_text_whatever_else_is_built() {
     let source = "__global__ void k(int *v) {\n#if __CUDA_ARCH__ >= 1200\n*v = 1;\n#endif\n}";
     let project = logged(
-        "targets = ['sm_100', 'sm_103', 'sm_103a', 'sm_120']\nshare-ptx = true\n[[kernel]]\nsource = 'k.cu'",
+        "targets = ['sm_100', 'sm_103', 'sm_103a', 'sm_120']\nstd = 'c++14'\nshare-ptx = true\n[[kernel]]\nsource = 'k.cu'",
         &[("k.cu", source)],
     );
     let (run, counts) = build_counting(&project, &[], ["preprocess", "device-compile", "assemble"]);

@@ -202,7 +202,9 @@ fn a_cache_that_cannot_be_written_costs_only_time() {
 fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
     let project = small();
     let call = |archs: &str| {
-        format!("mkdir -p a; cd a; $KERNELFAN nvcc -arch=compute_80 -code={archs} -c $OLDPWD/k.cu -o k.o")
+        format!(
+            "mkdir -p a; cd a; $KERNELFAN nvcc -std=c++14 -arch=compute_80 -code={archs} -c $OLDPWD/k.cu -o k.o"
+        )
     };
     let counts =
         |line: &str| jobs_of(&project, line, ["preprocess", "device-compile", "assemble", "host-compile"]);
@@ -212,7 +214,7 @@ fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
     project.write("k.cu", format!("// A comment.\n{SMALL}"));
     assert_eq!(counts(&call("sm_80")), [2, 0, 0, 0]);
     assert_eq!(counts(&format!("cp -r . ../other; cd ../other; {}", call("sm_80"))), [2, 0, 0, 1]);
-    project.shell("nvcc -arch=compute_80 -code=sm_80 -c $PWD/../other/k.cu -o plain.o");
+    project.shell("nvcc -std=c++14 -arch=compute_80 -code=sm_80 -c $PWD/../other/k.cu -o plain.o");
     assert_eq!(contents(&project, "../other/a/k.o"), contents(&project, "plain.o"));
 }
 
@@ -236,7 +238,7 @@ fn steps_go_to_a_worker_and_results_to_a_shared_cache() {
     project.set_variable("KERNELFAN_REMOTE_UPLOAD", "true");
     // A free slot here is taken first, so there must be more archs than those.
     project.set_variable("KERNELFAN_JOBS", "1");
-    let nvcc = "nvcc -gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80 -c $PWD/k.cu";
+    let nvcc = "nvcc -std=c++14 -gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80 -c $PWD/k.cu";
     let line = &format!("$KERNELFAN {nvcc} -o k.o");
     jobs_of(&project, line, []);
     assert!(project.read("../log").contains("starts remotely"), "{}", project.read("../log"));

@@ -1,7 +1,9 @@
 //! A CMake project gets the launcher from one line, its gates from its database, and a manifest if it wants to migrate.
 
 use super::calls::{contents, logged, run_line};
+use crate::support::is_extended;
 use crate::support::project::Project;
+use crate::support::tools::LIGHT_HIP;
 
 const LISTS: &str = "cmake_minimum_required(VERSION 3.21)
 project(example LANGUAGES CXX CUDA HIP)
@@ -35,7 +37,7 @@ fn project() -> Project {
         ("src/more/scale.cu", "extern \"C\" __global__ void light(double *p) { *p = 1; }\n"),
         (
             "src/shift.hip",
-            "#include <hip/hip_runtime.h>\nextern \"C\" __global__ void shift(int *v) { v[threadIdx.x] <<= 1; }\n",
+            "#include <hip/hip_runtime.h>\nextern \"C\" __global__ void shift(int *v) { v[*v] <<= 1; }\n",
         ),
         // Debian's HIP has its CMake files where CMake 3.25 does not look.
         ("rocm/lib/cmake/hip-lang/hip-lang-config.cmake", ""),
@@ -43,10 +45,12 @@ fn project() -> Project {
 }
 
 fn configure(project: &Project, folder: &str, more: &str) {
+    let light = if is_extended() { "" } else { LIGHT_HIP };
     project.shell(&format!(
         "cmake -B {folder} {more} -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_BUILD_TYPE=Release '-DCMAKE_CUDA_ARCHITECTURES=75-real;80' \
          -DCMAKE_HIP_COMPILER=clang++-19 -DCMAKE_HIP_ARCHITECTURES=gfx906 -DCMAKE_HIP_COMPILER_ROCM_ROOT=$PWD/rocm \
-         -DCMAKE_HIP_FLAGS=--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \
+         -DCMAKE_CUDA_STANDARD=14 \
+         '-DCMAKE_HIP_FLAGS=--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode {light}' -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \
          -DCMAKE_RANLIB=/usr/bin/ranlib -DCMAKE_TRY_COMPILE_PLATFORM_VARIABLES=CMAKE_RANLIB"
     ));
 }

@@ -58,7 +58,7 @@ fn a_header_edit_is_seen_however_the_header_is_reached() {
 
 #[test]
 fn a_new_header_a_moved_link_and_a_has_include_are_seen() {
-    for compiler in compilers() {
+    for compiler in cases(&[1], compilers()) {
         let project = including(
             "#include <v.h>\n#if __has_include(\"extra.h\")\n#undef VALUE\n#define VALUE 9\n#endif",
         );

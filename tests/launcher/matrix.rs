@@ -133,14 +133,14 @@ fn random_calls_of_nvcc() {
 
 #[test]
 fn random_calls_of_clang() {
-    run_matrix(&CLANG, 0..4);
+    run_matrix(&CLANG, 0..2);
 }
 
 #[test]
 #[ignore = "it takes minutes, so `cargo xtask test --extended` runs it"]
 fn many_random_calls() {
     run_matrix(&NVCC, 1..30);
-    run_matrix(&CLANG, 4..40);
+    run_matrix(&CLANG, 2..40);
 }
 
 #[test]

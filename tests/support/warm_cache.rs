@@ -14,11 +14,22 @@ const MANIFEST: &str = "targets = ['gfx900', 'gfx906', 'gfx90a:xnack+', 'gfx1030
 [[kernel]]\nsource = ['hip.hip', 'cuda.cu']\nname = '{stem}-object'\nemit = 'object'\ntargets = ['gfx900', 'sm_80']\nstd = 'c++14'
 [[kernel]]\nsource = 'openmp.c'\nlanguage = 'openmp'\ntargets = ['gfx900', 'gfx1030']";
 
+/// `any_system` needs only the first kernel's compiler.
+const OPENCL_MANIFEST: &str = "targets = ['gfx900']\n[[kernel]]\nsource = 'opencl.cl'";
+
 static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let sources = ["opencl.cl", "hip.hip", "cuda.cu", "openmp.c"].map(|name| (name, "typedef int warm;\n"));
-    let project = Project::with_empty_cache(&[&sources[..], &[("targets.toml", MANIFEST)]].concat());
+    let is_full = env!("CARGO_CRATE_NAME") == "end_to_end";
+    let project = Project::with_empty_cache(
+        &[&sources[..], &[("targets.toml", if is_full { MANIFEST } else { OPENCL_MANIFEST })]].concat(),
+    );
     // `explain` asks all that a build would, and compiles nothing.
     project.run(&["explain"]).says("would");
+    // Several tests run `doctor`, whose samples are always the same.
+    if is_full {
+        project.remove("targets.toml");
+        project.run(&["doctor"]);
+    }
     let folder =
         Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("warm-cache-{}", env!("CARGO_CRATE_NAME")));
     let _ = fs::remove_dir_all(&folder);

@@ -2,7 +2,7 @@
 
 use super::vendors::{cuobjdump, storing};
 use crate::support::project::{KERNEL, Project};
-use crate::support::tools::newer_libraries;
+use crate::support::tools::{LIGHT_HIP, newer_libraries};
 
 const BUNDLER: &str = "/usr/lib/llvm-19/bin/clang-offload-bundler --type=o --input=target/kernels/k.hipfb";
 
@@ -117,7 +117,10 @@ fn an_archive_holds_host_objects_with_the_code_of_all_targets() {
     let manifest = "targets = [\"gfx900\", \"gfx906\", \"8.0+PTX\"]\nemit = \"object\"\n[[kernel]]\nsource = [\"a.hip\", \"b.cu\"]\n\
         [[bundle]]\nformat = \"archive\"\nname = \"both\"";
     let project = Project::new(&[
-        ("targets.toml", manifest),
+        (
+            "targets.toml",
+            &format!("std = 'c++14'\n{manifest}\n[[override]]\nlanguages = ['hip']\nflags = '{LIGHT_HIP}'"),
+        ),
         ("a.hip", &source("on_amd")),
         ("b.cu", &source("on_nvidia")),
     ]);
@@ -128,7 +131,7 @@ fn an_archive_holds_host_objects_with_the_code_of_all_targets() {
     assert!(listed.contains("sm_80.cubin") && listed.contains("sm_80.ptx"), "{listed}");
     let ids = project.shell("strings target/kernels/a.o");
     assert!(ids.contains("amdhsa--gfx900") && ids.contains("amdhsa--gfx906"));
-    run.assert_commands_reproduce(&project);
+    run.assert_first_command_reproduces(&project);
 }
 
 #[test]

@@ -13,14 +13,16 @@ fn chosen(project: &Project) -> String {
 #[test]
 fn each_layout_gives_its_libraries_and_the_clang_beside_them() {
     let wheel = ".venv/lib/python3.12/site-packages/_rocm_sdk_core";
-    for (prefix, bin, bitcode, variable) in [
-        (".pixi/envs/default", "bin", "lib/amdgcn/bitcode", None),
-        ("../conda", "bin", "lib/amdgcn/bitcode", Some("CONDA_PREFIX")),
-        ("../conda", "bin", "lib/amdgcn/bitcode", Some("ROCM_PATH")),
-        ("../rocm-6", "llvm/bin", "amdgcn/bitcode", Some("ROCM_PATH")),
-        ("../rocm-7", "lib/llvm/bin", "lib/llvm/lib/clang/20/lib/amdgcn/bitcode", Some("ROCM_PATH")),
-        (wheel, "lib/llvm/bin", "lib/llvm/amdgcn/bitcode", None),
-    ] {
+    for (prefix, bin, bitcode, variable) in cases(&[0, 3, 5],
+        [
+            (".pixi/envs/default", "bin", "lib/amdgcn/bitcode", None),
+            ("../conda", "bin", "lib/amdgcn/bitcode", Some("CONDA_PREFIX")),
+            ("../conda", "bin", "lib/amdgcn/bitcode", Some("ROCM_PATH")),
+            ("../rocm-6", "llvm/bin", "amdgcn/bitcode", Some("ROCM_PATH")),
+            ("../rocm-7", "lib/llvm/bin", "lib/llvm/lib/clang/20/lib/amdgcn/bitcode", Some("ROCM_PATH")),
+            (wheel, "lib/llvm/bin", "lib/llvm/amdgcn/bitcode", None),
+        ],
+    ) {
         // Without the layout, this is Debian's clang 19 and its libraries.
         let mut project = Project::with_kernel(PLAIN, "");
         project.shell(&format!(
@@ -93,7 +95,7 @@ fn a_moved_clang_hits_unless_it_differs_or_the_output_holds_its_path() {
 #[test]
 fn a_copy_of_cuda_hits_unless_line_tables_name_it() {
     let source = "extern \"C\" __global__ void k(int *out) { atomicAdd(out, 1); }";
-    let more = "[[kernel]]\nname = 'lines'\nsource = 'src/k.cu'\ndebug = true";
+    let more = "std = 'c++14'\n[[kernel]]\nname = 'lines'\nstd = 'c++14'\nsource = 'src/k.cu'\ndebug = true";
     let mut project = on_backend(BACKENDS[5], source, more);
     project.built().compiles(2);
     project.shell(&format!("cp -a {} ../cuda", installed("cuda").display()));

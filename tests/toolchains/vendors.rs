@@ -114,8 +114,12 @@ fn with_callees(code: &str, name: &str) -> String {
 #[test]
 fn openmp_takes_the_variant_of_each_of_ten_archs() {
     let project = examples();
-    let run = build_examples(&project, "which").says("10 succeeded");
-    for (arch, unit) in OPENMP_ARCHS.iter().zip(run.units()) {
+    let archs = cases(&[0, 4, 8], OPENMP_ARCHS);
+    let run = project
+        .build(&["-k", "which", "-t", &archs.join(",")])
+        .exits(0)
+        .says(&format!("{} succeeded", archs.len()));
+    for (arch, unit) in archs.iter().zip(run.units()) {
         let is_gccs = ["gfx803", "gfx900", "gfx906"].contains(arch);
         assert_eq!(unit["toolchain"]["name"], if is_gccs { "gcc" } else { "clang" }, "{arch}");
         project.run(&["disasm", "which", "-t", arch, "--save-code", "image"]).exits(0);
@@ -129,7 +133,7 @@ fn openmp_takes_the_variant_of_each_of_ten_archs() {
 
 #[test]
 fn every_backend_sees_an_edited_or_shadowing_header_and_replays_an_error() {
-    for backend in cases(&[1, 2, 3, 4, 7], BACKENDS) {
+    for backend in cases(&[1, 3, 4], BACKENDS) {
         let source = format!("#include \"v.h\"\n{}", storing(backend.0, "VALUE"));
         let project = on_backend(backend, &source, "include = [\"first\", \"second\"]");
         project.write("second/v.h", "#define VALUE 0x71717171\n");

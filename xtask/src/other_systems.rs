@@ -14,16 +14,15 @@ const C_LIBRARIES: [&str; 2] = ["ring_core_0_17_14_", "zstd"];
 pub(crate) fn lint() -> Result<()> {
     for target in IF_INSTALLED.into_iter().filter(|target| has_standard_library(target)).chain([ALWAYS]) {
         let mut clippy = cargo();
+        // These reach all code that differs between systems. The remote crate has none, and its dependencies take long.
         clippy.args([
             "clippy",
             "--locked",
-            "--workspace",
-            "--exclude=xtask",
-            "--all-targets",
-            "--all-features",
-            "--target",
-            target,
+            "--package=kernelfan-engine",
+            "--package=kernelfan-cli",
+            "--no-default-features",
         ]);
+        clippy.args(["--all-targets", "--target", target]);
         clippy.args(C_LIBRARIES.map(|name| format!("--config=target.{target}.{name}.rustc-link-lib=[]")));
         if !has_standard_library(target) {
             conda("std-windows", &["--no-deps", &format!("rust-std-{target}={}", rust_version()?)])?;

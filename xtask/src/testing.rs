@@ -15,6 +15,9 @@ pub(crate) fn run(is_extended: bool, arguments: &[String]) -> Result<()> {
     let system = if is_extended { setup::for_extended_testing()? } else { setup::for_testing()? };
     let mut test = cargo();
     test.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).envs(system.variables()?);
+    // Tests also wait, so one more than there are cores keeps those busy.
+    let threads = std::thread::available_parallelism()?.get() + 1;
+    test.env("RUST_TEST_THREADS", std::env::var("RUST_TEST_THREADS").unwrap_or(threads.to_string()));
     if is_extended {
         if arguments.is_empty() {
             check_what_lint_cannot_spare_the_time_for()?;
