@@ -32,7 +32,7 @@ fn amd_counts_the_spills_and_code_of_callees() {
     let opencl = "#define FUNCTION __attribute__((noinline))\n#define GLOBAL global\n#define KERNEL kernel\n";
     let hip = "#define FUNCTION __attribute__((device, noinline))\n#define GLOBAL\n#define KERNEL extern \"C\" __attribute__((global))\n";
     for (file, start, clang, targets, more) in cases(
-        &[1, 3],
+        &[1, 2],
         [
             ("k.cl", opencl, 19, "gfx700,gfx900,gfx1030,gfx1100,gfx1201", ""),
             ("k.cl", opencl, 22, "gfx1201", ""),

@@ -86,7 +86,7 @@ fn budgets_hold_on_linked_code_and_fail_without_it() {
     ) {
         let light = if extension == "hip" { LIGHT_HIP } else { "" };
         let kernels = format!(
-            "targets = '{target}'\nstd = 'c++14'\nflags = '{flag} {light}'\nbudget = {{ scratch = 64 }}\n[[kernel]]\nsource = '*.{extension}'\nemit = 'object'\n"
+            "targets = '{target}'\nstd = 'c++14'\nflags = '{flag} -w {light}'\nbudget = {{ scratch = 64 }}\n[[kernel]]\nsource = '*.{extension}'\nemit = 'object'\n"
         );
         let project = Project::new(&[("targets.toml", &kernels)]);
         project.write(&format!("caller.{extension}"), HEADER.to_owned() + caller);

@@ -18,7 +18,7 @@ fn rows(project: &Project, arguments: &[&str]) -> BTreeSet<String> {
 
 #[test]
 fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
-    let manifest = "[[kernel]]\nsource = 'n.cu'\ntargets = ['sm_75', 'sm_80']\n[[kernel]]\nsource = 'a.hip'\ntargets = ['gfx900', 'gfx906']";
+    let manifest = "[[kernel]]\nsource = 'n.cu'\nstd = 'c++14'\ntargets = ['sm_75', 'sm_80']\n[[kernel]]\nsource = 'a.hip'\ntargets = ['gfx900', 'gfx906']";
     let manifest = &format!("{manifest}\nflags = '{LIGHT_HIP}'");
     let hip = format!("#include <hip/hip_runtime.h>\n{CUDA}");
     let project = Project::new(&[("targets.toml", manifest), ("n.cu", CUDA), ("a.hip", &hip)]);
@@ -26,7 +26,7 @@ fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
     project.shell(&format!(
         "$KERNELFAN package -o all.tar.zst; cp target/kernels/sm_80/n.cubin target/kernels/gfx900/a.hsaco .; rm targets.toml
          archs='-gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80'
-         nvcc $archs -fatbin -Xfatbin -compress-all n.cu; nvcc $archs -Xcompiler -fPIC -c n.cu
+         nvcc -std=c++14 $archs -fatbin -Xfatbin -compress-all n.cu; nvcc -std=c++14 $archs -Xcompiler -fPIC -c n.cu
          hip='{HIP} {LIGHT_HIP} -O3 --offload-arch=gfx900,gfx906 -fPIC -c a.hip'; $hip --offload-device-only -o a.hipfb; $hip
          echo '__attribute__((global)) void k(int *v) {{ *v = 1; }}' > w.hip
          {HIP} --target=x86_64-pc-windows-msvc -nogpuinc -nogpulib -fno-hip-new-launch-api --offload-arch=gfx906 -c w.hip -o w.obj; llvm-ar-19 rcs w.lib w.obj

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::project::{BINARY, Project, Run};
 use crate::support::tools::installed;
+use crate::support::{cases, is_extended};
 use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
 /// What programs load that has no part in what they write, and the system's programs that start or connect them.
@@ -260,16 +261,21 @@ fn hip() {
 #[test]
 fn cuda() {
     check(BACKENDS[5], &[NVCC]);
-    assert_all_covered([project(BACKENDS[6], "", &["-std=c++20 -lineinfo -ccbin g++"])]);
+    if is_extended() {
+        assert_all_covered([project(BACKENDS[6], "", &["-std=c++20 -lineinfo -ccbin g++"])]);
+    }
 }
 
 #[test]
 fn host_objects() {
     let object = "emit = 'object'";
-    assert_all_covered([
-        project(BACKENDS[4], object, &[SEARCH, CLANG, "-include hip/hip_runtime.h"]),
-        project(BACKENDS[5], object, &[NVCC]),
-    ]);
+    assert_all_covered(cases(
+        &[1],
+        [
+            project(BACKENDS[4], object, &[SEARCH, CLANG, "-include hip/hip_runtime.h"]),
+            project(BACKENDS[5], object, &[NVCC]),
+        ],
+    ));
 }
 
 #[test]

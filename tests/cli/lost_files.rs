@@ -1,8 +1,7 @@
 //! No output replaces or deletes a file that is somebody else's.
 
-use crate::support::cases;
 use crate::support::project::{PLAIN, Project, files_in, manifest};
-use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
+use crate::toolchains::vendors::{backends, on_backend, storing};
 
 const OUTPUT: &str = "target/kernels/gfx900/k.hsaco";
 const FILE_FLAGS: [&[&str]; 7] = [
@@ -250,7 +249,7 @@ fn builds_without_file_locks_leave_nothing_stale() {
 
 #[test]
 fn the_output_of_every_backend_is_known_as_gpu_code() {
-    for backend in cases(&[0, 2, 3, 6, 8], BACKENDS) {
+    for backend in backends(&[0, 2, 3, 6, 8]) {
         let project = on_backend(backend, &storing(backend.0, "1"), "");
         project.built();
         let outputs = project.outputs();

@@ -1,8 +1,7 @@
 //! What CI systems and editors read.
 
-use crate::support::cases;
 use crate::support::project::{PLAIN, Project};
-use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
+use crate::toolchains::vendors::{backends, on_backend, storing};
 
 fn mixed() -> Project {
     let project = Project::with_kernel(PLAIN, "targets = [\"gfx900\", \"gfx906\"]");
@@ -43,7 +42,7 @@ fn github_gets_each_message_once_with_its_line_and_a_summary() {
 
 #[test]
 fn clangd_reads_every_backend_with_the_compilation_database() {
-    for backend in cases(&[0, 3, 5], BACKENDS) {
+    for backend in backends(&[0, 3, 5]) {
         let source = format!("#include <v.h>\n{}", storing(backend.0, "VALUE + MORE"));
         let project = on_backend(backend, &source, "include = [\"inc\"]\ndefines = { MORE = 2 }");
         project.write("inc/v.h", "#define VALUE 1\n");

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use crate::support::project::{KERNEL, PLAIN, Project, is_running, signal, wait_until};
-use crate::support::rounds;
+use crate::support::{cases, rounds};
 
 /// Several times what the watch needs to react, for showing that it does not.
 const A_WHILE: Duration = Duration::from_millis(700);
@@ -153,7 +153,7 @@ fn folders_links_headers_the_toolchain_and_the_manifest_are_watched() {
     watch.follows("mkdir -p missing/deep; echo '#define VALUE 4' > missing/deep/v.h");
     watch.follows("mkdir -p a/b/c/d; cp src/k.cl a/b/c/d/deep.cl");
     watch.follows("rm -r a");
-    for value in [5, 6] {
+    for value in cases(&[0], [5, 6]) {
         watch.follows(&format!(
             "cp -r src ../new; rm -r src; sleep 0.1; echo '#define VALUE {value}' > ../new/v.h; mv ../new src"
         ));

@@ -1,11 +1,10 @@
 //! `link` joins sources that are compiled and cached each by itself.
 
-use crate::support::cases;
-use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
+use crate::toolchains::vendors::{backends, on_backend, storing};
 
 #[test]
 fn linked_sources_inline_across_each_other_on_every_backend() {
-    for backend in cases(&[0, 1, 5], BACKENDS) {
+    for backend in backends(&[0, 1, 5]) {
         let extension = backend.0.rsplit_once('.').unwrap().1;
         let (before, after) = match extension {
             "cl" => ("", ""),

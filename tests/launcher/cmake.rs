@@ -3,7 +3,6 @@
 use super::calls::{contents, logged, run_line};
 use crate::support::is_extended;
 use crate::support::project::Project;
-use crate::support::tools::LIGHT_HIP;
 
 const LISTS: &str = "cmake_minimum_required(VERSION 3.21)
 project(example LANGUAGES CXX CUDA HIP)
@@ -29,6 +28,7 @@ const OBJECTS: [&str; 3] =
 fn project() -> Project {
     logged(&[
         ("CMakeLists.txt", LISTS),
+        ("light_hip.h", include_str!("../fixtures/light_hip.h")),
         ("include/factor.h", "#define SCALED(x) ((x) * FACTOR)\n"),
         (
             "src/scale.cu",
@@ -45,7 +45,11 @@ fn project() -> Project {
 }
 
 fn configure(project: &Project, folder: &str, more: &str) {
-    let light = if is_extended() { "" } else { LIGHT_HIP };
+    let light = if is_extended() {
+        String::new()
+    } else {
+        format!("-nogpuinc -include {}", project.path("light_hip.h").display())
+    };
     project.shell(&format!(
         "cmake -B {folder} {more} -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_BUILD_TYPE=Release '-DCMAKE_CUDA_ARCHITECTURES=75-real;80' \
          -DCMAKE_HIP_COMPILER=clang++-19 -DCMAKE_HIP_ARCHITECTURES=gfx906 -DCMAKE_HIP_COMPILER_ROCM_ROOT=$PWD/rocm \

@@ -95,7 +95,7 @@ fn a_response_file_and_the_variables_that_steer_a_compiler_are_seen() {
             assert_follows(&project, &call, change);
         }
     }
-    assert_follows(&including(""), "nvcc -ptx -DVALUE=1", "export NVCC_APPEND_FLAGS=-arch=sm_90");
+    assert_follows(&including(""), "nvcc -std=c++14 -ptx -DVALUE=1", "export NVCC_APPEND_FLAGS=-arch=sm_90");
 }
 
 #[test]
@@ -104,7 +104,11 @@ fn another_host_compiler_is_seen() {
     project.shell("mkdir bin");
     assert_follows(&project, "nvcc -ptx", "export NVCC_CCBIN=clang++-19");
     project.link("bin/host++", "/usr/bin/g++");
-    assert_follows(&project, "nvcc -ptx -ccbin $PWD/bin/host++", "ln -sfn /usr/bin/clang++-19 bin/host++");
+    assert_follows(
+        &project,
+        "nvcc -std=c++14 -ptx -ccbin $PWD/bin/host++",
+        "ln -sfn /usr/bin/clang++-19 bin/host++",
+    );
 }
 
 #[test]

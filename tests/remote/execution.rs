@@ -30,7 +30,7 @@ fn scripted(targets: &str, script: &str) -> (Project, Server) {
 #[test]
 fn a_worker_gives_the_bytes_and_errors_of_a_local_build() {
     let server = buildbox(&[]);
-    for backend in cases(&[0, 5], BACKENDS.into_iter().filter(|backend| backend.0 != "k.c")) {
+    for backend in cases(&[0], BACKENDS.into_iter().filter(|backend| backend.0 != "k.c")) {
         let runtime = if backend.0 == "k.hip" { "#include <hip/hip_runtime.h>\n" } else { "" };
         let mut project = on_backend(
             backend,

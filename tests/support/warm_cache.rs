@@ -34,6 +34,7 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("warm-cache-{}", env!("CARGO_CRATE_NAME")));
     let _ = fs::remove_dir_all(&folder);
     copy(&project.beside("cache"), &folder);
+    let _ = fs::remove_file(folder.join("kernelfan-v1/index/counts"));
     folder
 });
 

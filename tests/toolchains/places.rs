@@ -13,7 +13,8 @@ fn chosen(project: &Project) -> String {
 #[test]
 fn each_layout_gives_its_libraries_and_the_clang_beside_them() {
     let wheel = ".venv/lib/python3.12/site-packages/_rocm_sdk_core";
-    for (prefix, bin, bitcode, variable) in cases(&[0, 3, 5],
+    for (prefix, bin, bitcode, variable) in cases(
+        &[0, 3, 5],
         [
             (".pixi/envs/default", "bin", "lib/amdgcn/bitcode", None),
             ("../conda", "bin", "lib/amdgcn/bitcode", Some("CONDA_PREFIX")),

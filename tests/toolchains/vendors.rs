@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::support::cases;
 use crate::support::project::{Project, Run, files_in};
 use crate::support::tools::{
-    amd_processor, installed, newer_libraries, output_of, repository, symbols, system_path,
+    amd_processor, from_conda_forge, installed, newer_libraries, output_of, repository, symbols, system_path,
 };
 
 const OPENMP_ARCHS: [&str; 10] =
@@ -24,6 +24,14 @@ pub(crate) const BACKENDS: [(&str, &str, &str); 9] = [
     ("k.c", "gfx900", "language = \"openmp\""),
     ("k.c", "gfx1030", "language = \"openmp\""),
 ];
+
+/// The backends at these positions, or under `--extended` all. With conda-forge's tools, all that those can build.
+pub(crate) fn backends(short: &[usize]) -> Vec<(&'static str, &'static str, &'static str)> {
+    match from_conda_forge() {
+        Some(_) => [0, 2, 5, 6].map(|position| BACKENDS[position]).into(),
+        None => cases(short, BACKENDS),
+    }
+}
 
 /// A kernel in the language of `file` that stores `value`.
 pub(crate) fn storing(file: &str, value: &str) -> String {
@@ -133,7 +141,7 @@ fn openmp_takes_the_variant_of_each_of_ten_archs() {
 
 #[test]
 fn every_backend_sees_an_edited_or_shadowing_header_and_replays_an_error() {
-    for backend in cases(&[1, 3, 4], BACKENDS) {
+    for backend in backends(&[1, 3, 4]) {
         let source = format!("#include \"v.h\"\n{}", storing(backend.0, "VALUE"));
         let project = on_backend(backend, &source, "include = [\"first\", \"second\"]");
         project.write("second/v.h", "#define VALUE 0x71717171\n");

@@ -147,6 +147,7 @@ impl Error {
     }
 
     /// Where in a manifest it is.
+    #[doc(hidden)]
     pub fn place(&self) -> Option<&Place> {
         self.0.place.as_ref()
     }

@@ -190,21 +190,25 @@ impl Language {
     }
 
     /// The extensions, without the dot, by which a source is known to be of this language.
+    #[doc(hidden)]
     pub fn extensions(self) -> &'static [&'static str] {
         self.row().extensions
     }
 
     /// A tiny source in this language.
+    #[doc(hidden)]
     pub fn sample(self) -> Sample {
         self.row().sample
     }
 
     /// The targets that `kernelfan init` gives a project in this language.
+    #[doc(hidden)]
     pub fn starter_targets(self) -> &'static [&'static str] {
         self.row().starter_targets
     }
 
     /// Whether it can be built for this vendor's GPUs.
+    #[doc(hidden)]
     pub fn reaches(self, vendor: Vendor) -> bool {
         !self.tools(vendor).is_empty()
     }

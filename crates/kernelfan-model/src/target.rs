@@ -139,6 +139,7 @@ impl Target {
     }
 
     /// Its row in the catalog, unless only a compiler knows it.
+    #[doc(hidden)]
     pub fn gpu(&self) -> Option<&'static Gpu> {
         Gpu::named(&self.folder).or_else(|| self.arch.gpu())
     }

@@ -8,6 +8,7 @@ const MOST_WORDS: usize = 10;
 
 impl Target {
     /// The names in a list that is separated by `,`, `;` or spaces. A name with spaces, such as `RX 6800`, stays whole.
+    #[doc(hidden)]
     pub fn split(list: &str) -> Vec<&str> {
         list.split([',', ';']).map(str::trim).filter(|part| !part.is_empty()).flat_map(at_spaces).collect()
     }

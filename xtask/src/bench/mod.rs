@@ -1,5 +1,6 @@
 //! The benchmark. Every figure is shown beside a competing tool's from the same run, and runs of the two alternate.
 
+mod build_script;
 mod compiling;
 mod device_code;
 mod incremental;
@@ -37,6 +38,7 @@ enum Workload {
     Watch,
     Remote,
     Slots,
+    BuildScript,
 }
 
 #[derive(clap::Args)]
@@ -102,6 +104,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
     wants(Workload::Objects).then(|| objects::run(&bench)).transpose()?;
     wants(Workload::Launcher).then(|| launcher::run(&bench)).transpose()?;
     wants(Workload::Slots).then(|| slots::run(&bench)).transpose()?;
+    wants(Workload::BuildScript).then(|| build_script::run(&bench)).transpose()?;
     if wants(Workload::Restore) || wants(Workload::Watch) {
         bench.rows.table("Restoring and watching");
     }

@@ -59,7 +59,7 @@ fn write_manifest(
         Some(_) if !options.targets.is_empty() => {
             bail!("--from takes the targets from its file, so leave -t out")
         }
-        Some(database) => Manifest::text_and_variables_from_compile_commands(database, folder)?,
+        Some(database) => Manifest::text_from_compile_commands(database, folder)?,
         None => (for_sources_in(options, folder)?, Vec::new()),
     };
     create(manifest, &text)?;

@@ -74,6 +74,7 @@ impl Function {
     pub(crate) const UNKNOWN_LIMITS: &str = "this kernelfan does not know the GPU's limits";
 
     /// Whether `name` is its symbol or its name. A name also matches its overloads and template instances.
+    #[doc(hidden)]
     pub fn is_named(&self, name: &str) -> bool {
         let rest = self.name.strip_prefix(name);
         self.symbol == name || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
@@ -137,6 +138,7 @@ pub enum Figure {
 
 impl Figure {
     /// [`Figure::all`], and the two parts of AMD's `spills`, for which there can be a budget too.
+    #[doc(hidden)]
     pub fn with_parts() -> impl Iterator<Item = Self> + Clone {
         Self::all().iter().copied().chain([Self::VgprSpills, Self::SgprSpills])
     }

@@ -97,6 +97,7 @@ impl Baseline {
 
     /// What [`Baseline::save`] starts from: the baseline at `path`, or an empty one if nothing is stored there. Call it
     /// first to find out before a long build that `path` is some other file.
+    #[doc(hidden)]
     pub fn load_to_extend(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let has_content = path.metadata().is_ok_and(|meta| meta.len() > 0);
@@ -129,6 +130,7 @@ impl Baseline {
     }
 
     /// How many rows it has: one for each function on each target.
+    #[doc(hidden)]
     pub fn row_count(&self) -> usize {
         self.rows.len()
     }

@@ -10,6 +10,7 @@ use crate::{Build, Error, Result, Unit};
 impl Build {
     /// `unit` as it was before the last edit that changed its code. That is the output in this build's out-dir or, if
     /// that is up to date, the one before it. The result is only useful to a [`Disassembler`](crate::Disassembler).
+    #[doc(hidden)]
     pub fn before_last_edit(&self, unit: &Unit) -> Result<Unit> {
         let folders = self.folders()?;
         let (last_build, _) = LastBuild::read(&OutDir::snapshot_path(&folders.root.join(&folders.out_dir)));

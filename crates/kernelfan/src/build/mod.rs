@@ -241,6 +241,7 @@ impl Build {
     }
 
     /// The cache's folder and its size limit in bytes.
+    #[doc(hidden)]
     pub fn cache_location(&self) -> Result<(PathBuf, u64)> {
         self.manifest.variables.check_in(self.manifest.cache_dir.as_deref())?;
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);

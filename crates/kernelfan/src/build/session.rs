@@ -20,6 +20,7 @@ pub enum Event<'a> {
     /// Another build holds this out-dir, and this one waits its turn.
     Waiting(&'a Path),
     /// The build records the paths that it looks at in this set.
+    #[doc(hidden)]
     Reading(&'a WatchedInputs),
     /// This `[[generate]]` step is out of date, and is being run or restored from the cache.
     Generating(&'a Step),
@@ -65,6 +66,7 @@ impl Interrupt {
 
     /// Makes the build return at once, and leaves its compilers running. The session's next build takes
     /// over those that it still needs, and ends the rest.
+    #[doc(hidden)]
     pub fn supersede(&self) {
         self.is_superseded.store(true, Ordering::SeqCst);
         let _ = self.sender.send(CompileMessage::Wake);

@@ -52,6 +52,7 @@ struct Reader {
 
 impl Build {
     /// Whether `path` is for [`Build::inspect`], and neither a source nor a kernel's name.
+    #[doc(hidden)]
     pub fn is_ready_made(path: &Path) -> bool {
         let mut start = [0; 24];
         let length =

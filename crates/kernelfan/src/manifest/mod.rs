@@ -136,6 +136,7 @@ impl Manifest {
     }
 
     /// A manifest with this one's toolchains and cache, and no targets, kernels or settings.
+    #[doc(hidden)]
     pub fn toolchains_only(&self) -> Self {
         let Self { folder, cache_dir, cache_size, toolchains, .. } = self.clone();
         Self { folder, cache_dir, cache_size, toolchains, ..Self::default() }

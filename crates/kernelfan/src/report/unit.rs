@@ -212,6 +212,7 @@ impl Unit {
     }
 
     /// Whether its code was found in a file, and not compiled by the call that gave this unit.
+    #[doc(hidden)]
     pub fn is_ready_made(&self) -> bool {
         self.compiled.as_ref().is_some_and(|compiled| compiled.ready_made.is_some())
     }
@@ -330,6 +331,7 @@ impl Unit {
     }
 
     /// For each of its sources, a command that clangd understands, as compile_commands.json has them.
+    #[doc(hidden)]
     pub fn editor_commands(&self) -> Vec<(PathBuf, Vec<String>)> {
         let commands = |compile: &Arc<Compile>| {
             compile.sources.iter().map(|source| (source.into(), compile.editor_command(source))).collect()
