@@ -34,6 +34,19 @@ fn only_the_os_and_path_modules_know_unix_and_the_syntax_of_paths() {
     assert_eq!(found, [""; 0]);
 }
 
+#[test]
+fn each_test_that_is_listed_as_needing_debian_exists() {
+    let files =
+        ["tests", "crates"].map(|folder| WalkDir::new(repository().join(folder))).into_iter().flatten();
+    let sources =
+        files.map(|entry| entry.unwrap().into_path()).filter(|path| path.extension() == Some("rs".as_ref()));
+    let code: String = sources.map(|path| code_of(&path)).collect();
+    for line in include_str!("needs-debian.txt").lines() {
+        let name = line.split(' ').next().unwrap().rsplit("::").next().unwrap();
+        assert!(code.contains(&format!("fn {name}(")), "{line}");
+    }
+}
+
 /// A file without its comment lines, whose links may point anywhere.
 fn code_of(path: &Path) -> String {
     let text = fs::read_to_string(path).unwrap();

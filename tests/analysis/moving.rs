@@ -1,7 +1,7 @@
 //! The manifest that `init --from` writes builds the code that the database's commands build.
 
 use super::databases::write_database;
-use crate::launcher::calls::HIP;
+use crate::launcher::calls::hip;
 use crate::support::project::Project;
 use crate::support::tools::installed;
 use crate::toolchains::vendors::cuobjdump;
@@ -68,9 +68,10 @@ fn nvcc_gives_the_same_cubins_and_ptx() {
 
 #[test]
 fn clang_gives_the_same_instructions() {
+    let clang = hip();
     let (mut project, far) = project("k.hip");
     let command = format!(
-        "{HIP} --offload-arch=gfx900,gfx906 --no-offload-arch=gfx900 -Ofast -O1 -UX -DX=3 -I{far} -Wp,-I,near \
+        "{clang} --offload-arch=gfx900,gfx906 --no-offload-arch=gfx900 -Ofast -O1 -UX -DX=3 -I{far} -Wp,-I,near \
          -Xclang -include -Xclang forced.h -c ../k.hip -o k.o"
     );
     build_both_ways(&mut project, "../k.hip", &command);

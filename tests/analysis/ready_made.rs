@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::launcher::calls::HIP;
+use crate::launcher::calls::hip;
 use crate::support::project::Project;
 use crate::support::tools::LIGHT_HIP;
 
@@ -18,18 +18,19 @@ fn rows(project: &Project, arguments: &[&str]) -> BTreeSet<String> {
 
 #[test]
 fn every_container_gives_the_figures_of_the_build_and_a_damaged_one_an_error() {
+    let clang = hip();
     let manifest = "[[kernel]]\nsource = 'n.cu'\nstd = 'c++14'\ntargets = ['sm_75', 'sm_80']\n[[kernel]]\nsource = 'a.hip'\ntargets = ['gfx900', 'gfx906']";
     let manifest = &format!("{manifest}\nflags = '{LIGHT_HIP}'");
-    let hip = format!("#include <hip/hip_runtime.h>\n{CUDA}");
-    let project = Project::new(&[("targets.toml", manifest), ("n.cu", CUDA), ("a.hip", &hip)]);
+    let hip_text = format!("#include <hip/hip_runtime.h>\n{CUDA}");
+    let project = Project::new(&[("targets.toml", manifest), ("n.cu", CUDA), ("a.hip", &hip_text)]);
     let [nvidia, amd] = ["n", "a"].map(|kernel| rows(&project, &["-k", kernel]));
     project.shell(&format!(
         "$KERNELFAN package -o all.tar.zst; cp target/kernels/sm_80/n.cubin target/kernels/gfx900/a.hsaco .; rm targets.toml
          archs='-gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80'
          nvcc -std=c++14 $archs -fatbin -Xfatbin -compress-all n.cu; nvcc -std=c++14 $archs -Xcompiler -fPIC -c n.cu
-         hip='{HIP} {LIGHT_HIP} -O3 --offload-arch=gfx900,gfx906 -fPIC -c a.hip'; $hip --offload-device-only -o a.hipfb; $hip
+         hip='{clang} {LIGHT_HIP} -O3 --offload-arch=gfx900,gfx906 -fPIC -c a.hip'; $hip --offload-device-only -o a.hipfb; $hip
          echo '__attribute__((global)) void k(int *v) {{ *v = 1; }}' > w.hip
-         {HIP} --target=x86_64-pc-windows-msvc -nogpuinc -nogpulib -fno-hip-new-launch-api --offload-arch=gfx906 -c w.hip -o w.obj; llvm-ar-19 rcs w.lib w.obj
+         {clang} --target=x86_64-pc-windows-msvc -nogpuinc -nogpulib -fno-hip-new-launch-api --offload-arch=gfx906 -c w.hip -o w.obj; llvm-ar-19 rcs w.lib w.obj
          ar rcs both.a n.o a.o; g++ -shared -Wl,-z,muldefs n.o a.o -o both.so; echo 'int f;' | gcc -xc -c - -o plain.o"
     ));
     let both = &nvidia | &amd;

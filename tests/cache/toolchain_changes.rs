@@ -10,8 +10,8 @@ pub(crate) fn with_own_clang(source: &str) -> Project {
     )
     .cold();
     project.shell(
-        "cd ..; mkdir -p llvm/bin llvm/lib; cp -r /usr/lib/*/amdgcn/bitcode .; cd llvm
-         for tool in clang ld.lld llvm-extract; do cp -L /usr/lib/llvm-19/bin/$tool bin; done; ln -s /usr/lib/llvm-19/lib/clang lib",
+        "cd ..; mkdir -p llvm/bin llvm/lib; cp -r $TEST_BITCODE .; cd llvm
+         for tool in clang ld.lld llvm-extract; do cp -L $TEST_LLVM19/bin/$tool bin; done; ln -s $TEST_LLVM19/lib/clang lib",
     );
     project
 }

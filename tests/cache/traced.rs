@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::support::project::{BINARY, Project, Run};
-use crate::support::tools::installed;
+use crate::support::tools::{device_libraries, installed, llvm};
 use crate::support::{cases, is_extended};
 use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
@@ -110,18 +110,14 @@ struct Facts {
 
 impl Facts {
     fn of(project: &Project) -> Self {
-        let (mut facts, mut is_probe, mut clang) = (Self::default(), false, "/usr/lib/llvm-19");
+        let (mut facts, mut is_probe, mut clang) = (Self::default(), false, llvm(19));
         let log = fs::read_to_string(project.beside("debug.log")).unwrap();
-        if log.contains("commands: /usr/bin/clang-22") {
-            clang = "/usr/lib/llvm-22";
+        if log.lines().any(|line| line.contains("commands: ") && line.contains("/clang-22 ")) {
+            clang = llvm(22);
         }
-        let libraries = if log.contains("nvidiacl.bc") {
-            "/usr/lib/clc"
-        } else {
-            "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode"
-        };
-        let log = log.replace("<libraries>", libraries);
-        let log = log.replace("<clang>", clang).replace("<cuda>", installed("cuda").to_str().unwrap());
+        let libraries = if log.contains("nvidiacl.bc") { "/usr/lib/clc".into() } else { device_libraries() };
+        let log = log.replace("<libraries>", &libraries);
+        let log = log.replace("<clang>", &clang).replace("<cuda>", installed("cuda").to_str().unwrap());
         for line in log.lines() {
             let Some((path, state)) = line.strip_prefix("    ").and_then(|fact| fact.rsplit_once(": "))
             else {

@@ -1,6 +1,7 @@
 //! A wrapper or a generator may read anything. What it reads is traced, and what cannot be traced is not reused.
 
 use crate::support::project::{KERNEL, PLAIN, Project};
+use crate::support::tools::{llvm, system_path};
 
 /// Runs `REAL` with the option in the file `flags`, and that in the variable `WRAPPER_FLAG`.
 pub(crate) const WRAPPER: &str = r#"#include <stdio.h>
@@ -22,16 +23,17 @@ fn what_a_compiled_wrapper_reads_and_finds_on_path_is_in_the_key() {
     project.write("wrap.c", WRAPPER);
     project.shell(
         "gcc -DREAL='\"real\"' wrap.c -o wrapper; echo -DVALUE=1 > flags; mkdir ../first ../second ../third
-         ln -s /usr/bin/clang-19 ../second/real; ln -s /usr/bin/clang-19 ../third/real",
+         ln -s $TEST_LLVM19/bin/clang ../second/real; ln -s $TEST_LLVM19/bin/clang ../third/real",
     );
     let [first, second, third] =
         ["first", "second", "third"].map(|name| project.beside(name).display().to_string());
-    project.set_variable("PATH", format!("{first}:{second}:/usr/bin:/bin"));
+    project.set_variable("PATH", format!("{first}:{second}:{}", system_path()));
     project.assert_rebuilds("flags changed", || project.write("flags", "-DVALUE=2"));
-    project.assert_rebuilds("first/real appeared", || project.link("../first/real", "/usr/bin/clang-22"));
+    project
+        .assert_rebuilds("first/real appeared", || project.link("../first/real", &(llvm(22) + "/bin/clang")));
     project.built().compiles(0);
     let before = project.outputs();
-    project.set_variable("PATH", format!("{third}:{first}:{second}:/usr/bin:/bin"));
+    project.set_variable("PATH", format!("{third}:{first}:{second}:{}", system_path()));
     project.built().compiles(1);
     assert!(project.outputs() != before);
 }

@@ -18,7 +18,8 @@ fn a_typo_prints_once_and_replays_from_the_cache() {
         .exits(1)
         .says_times("undeclared identifier 'tpyo'", 1)
         .says("affects: k on Fiji, Baffin, gfx900");
-    let first = first.says("repeat: /usr/bin/clang-19 ").says("3 succeeded, 3 failed");
+    let first =
+        first.says(&format!("repeat: {} ", crate::support::tools::clang())).says("3 succeeded, 3 failed");
     let words = strings(&first.units()[3]["command"]);
     Run::from(project.program(words[0]).args(&words[1..]).output().unwrap())
         .exits(1)

@@ -8,7 +8,11 @@ use crate::support::project::{Project, Run};
 use crate::support::tools::LIGHT_HIP;
 use crate::support::{cases, rounds};
 
-pub(crate) const HIP: &str = "clang-19 -O2 --rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
+/// Starts a command that compiles HIP.
+pub(crate) fn hip() -> String {
+    format!("clang-19 -O2 --rocm-device-lib-path={}", crate::support::tools::device_libraries())
+}
+
 const SMALL: &str = "#include \"v.h\"\nextern \"C\" __global__ void k(int *v) { *v = VALUE; }\n";
 
 pub(crate) fn logged(files: &[(&str, &str)]) -> Project {
@@ -136,6 +140,7 @@ fn nvcc_gives_its_own_object_depfile_and_messages_in_every_spelling() {
 
 #[test]
 fn clang_and_hipcc_give_their_own_bytes() {
+    let clang = hip();
     let source =
         format!("#include <s.h>\n#include \"v.h\"\n{LAUNCHER}\nint f() {{ int unused; return VALUE; }}");
     let project = logged(&[
@@ -150,12 +155,12 @@ fn clang_and_hipcc_give_their_own_bytes() {
         [
             (
                 format!(
-                    "^{HIP} {LIGHT_HIP} --offload-arch=gfx906,gfx900 @a.rsp -Wall -MD -MT 'k$.o' -MF k.d -o k.o -x hip -c k.hip"
+                    "^{clang} {LIGHT_HIP} --offload-arch=gfx906,gfx900 @a.rsp -Wall -MD -MT 'k$.o' -MF k.d -o k.o -x hip -c k.hip"
                 ),
                 &["k.o", "k.d"][..],
             ),
             (
-                format!("^{HIP} --offload-arch=gfx900 --config=./own.cfg -fgpu-rdc -g -MMD -MP -c k.hip"),
+                format!("^{clang} --offload-arch=gfx900 --config=./own.cfg -fgpu-rdc -g -MMD -MP -c k.hip"),
                 &["k.o", "k.d"],
             ),
             ("HIP_PLATFORM=amd ^hipcc --offload-arch=gfx900 -Isys -c k.hip -o k.o".into(), &["k.o"]),

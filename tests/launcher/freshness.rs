@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::calls::{HIP, jobs_of, logged, run_line};
+use super::calls::{hip, jobs_of, logged, run_line};
 use crate::support::cases;
 use crate::support::project::Project;
 
@@ -11,10 +11,11 @@ const TWO: &str = "#define VALUE 2\n";
 
 /// Both compilers, to device code. HIP goes without its headers, which are most of its time.
 fn compilers() -> [String; 2] {
-    let hip = format!(
-        "{HIP} --offload-arch=gfx900 --offload-device-only --no-gpu-bundle-output -nogpuinc -c -x hip"
+    let clang = hip();
+    let hip_text = format!(
+        "{clang} --offload-arch=gfx900 --offload-device-only --no-gpu-bundle-output -nogpuinc -c -x hip"
     );
-    ["nvcc -std=c++14 -ptx".into(), hip]
+    ["nvcc -std=c++14 -ptx".into(), hip_text]
 }
 
 fn including(directives: &str) -> Project {
@@ -107,7 +108,7 @@ fn another_host_compiler_is_seen() {
     assert_follows(
         &project,
         "nvcc -std=c++14 -ptx -ccbin $PWD/bin/host++",
-        "ln -sfn /usr/bin/clang++-19 bin/host++",
+        "ln -sfn $TEST_LLVM19/bin/clang++ bin/host++",
     );
 }
 

@@ -11,7 +11,10 @@ pub(crate) fn block(page: &str, language: &str) -> String {
 
 fn with_command_on_path() -> Project {
     let mut project = Project::with_kernel(PLAIN, "");
-    project.set_variable("PATH", format!("/usr/bin:/bin:{}", BINARY.trim_end_matches("/kernelfan")));
+    project.set_variable(
+        "PATH",
+        format!("{}:{}", crate::support::tools::system_path(), BINARY.trim_end_matches("/kernelfan")),
+    );
     project
 }
 

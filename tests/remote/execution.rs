@@ -58,7 +58,7 @@ fn a_worker_gives_the_bytes_and_errors_of_a_local_build() {
 #[test]
 fn a_worker_with_other_libraries_yields_nothing() {
     let mut project = Project::with_kernel(PLAIN, "targets = [\"gcn1\"]");
-    project.shell("cd ..; cp -rL /usr/lib/*/amdgcn/bitcode ours; cp -r ours theirs; cp theirs/oclc_finite_only_on.bc theirs/oclc_finite_only_off.bc");
+    project.shell("cd ..; cp -rL $TEST_BITCODE ours; cp -r ours theirs; cp theirs/oclc_finite_only_on.bc theirs/oclc_finite_only_off.bc");
     project.set_variable("HIP_DEVICE_LIB_PATH", project.beside("ours"));
     let server = buildbox(&[(project.beside("theirs"), project.beside("ours"))]);
     send_to(&mut project, &server.url("grpc"));

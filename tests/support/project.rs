@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::tools::{clang, from_conda_forge, installed, newer_libraries, system_path};
+use super::tools::{
+    clang, device_libraries, from_conda_forge, installed, llvm, newer_libraries, system_path,
+};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_kernelfan");
 /// Stores `VALUE`, which a test defines in some way.
@@ -126,6 +128,12 @@ impl Project {
         command.current_dir(&self.root).env_clear().stdin(Stdio::null());
         if cfg!(target_os = "linux") {
             command.env("PATH", format!("{}:{}", system_path(), installed("cuda/bin").display()));
+            // For the tests' shell commands.
+            command.envs([
+                ("TEST_LLVM19", llvm(19)),
+                ("TEST_LLVM22", llvm(22)),
+                ("TEST_BITCODE", device_libraries()),
+            ]);
             command.envs(from_conda_forge().map(|_| ("HIP_DEVICE_LIB_PATH", newer_libraries())));
         } else {
             let passed = ["SystemRoot", "ComSpec", "PATH", "KERNELFAN_CLANG", "HIP_DEVICE_LIB_PATH"];

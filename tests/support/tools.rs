@@ -13,6 +13,19 @@ pub(crate) fn system_path() -> String {
     from_conda_forge().map_or(String::new(), |links| links + ":") + "/usr/bin:/bin"
 }
 
+/// The folder that has this LLVM's `bin` and `lib`.
+pub(crate) fn llvm(version: u32) -> String {
+    match from_conda_forge() {
+        Some(_) => installed(&format!("llvm-{version}")).display().to_string(),
+        None => format!("/usr/lib/llvm-{version}"),
+    }
+}
+
+/// The device libraries that kernelfan finds by itself.
+pub(crate) fn device_libraries() -> String {
+    from_conda_forge().map_or("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode".into(), |_| newer_libraries())
+}
+
 /// The compiler that kernelfan chooses for AMD by itself.
 pub(crate) fn clang() -> String {
     from_conda_forge().unwrap_or("/usr/bin".into()) + "/clang-19"

@@ -41,7 +41,7 @@ fn the_22_devices_take_13_compiles_and_then_none() {
 #[test]
 fn libraries_that_lack_four_archs_fail_seven_devices_with_one_diagnosis() {
     let project = codexl_batch();
-    project.shell("cp -r /usr/lib/*/amdgcn/bitcode old; cd old; rm *_803.bc *_810.bc *_900.bc *_902.bc");
+    project.shell("cp -r $TEST_BITCODE old; cd old; rm *_803.bc *_810.bc *_900.bc *_902.bc");
     project
         .write("targets.toml", project.read("targets.toml") + "[toolchains.clang]\ndevice-libs = \"old\"\n");
     let run = project.build(&[]).exits(1).says("15 succeeded, 7 failed.").says_times("error:", 1);

@@ -4,7 +4,7 @@ use super::vendors::{cuobjdump, storing};
 use crate::support::project::{KERNEL, Project};
 use crate::support::tools::{LIGHT_HIP, newer_libraries};
 
-const BUNDLER: &str = "/usr/lib/llvm-19/bin/clang-offload-bundler --type=o --input=target/kernels/k.hipfb";
+const BUNDLER: &str = "$TEST_LLVM19/bin/clang-offload-bundler --type=o --input=target/kernels/k.hipfb";
 
 pub(crate) fn bundled(targets: &str, more: &str) -> Project {
     let manifest =
@@ -148,8 +148,8 @@ fn an_entry_has_its_archs_very_name_or_there_is_no_bundle() {
 
         // A clang that knows gfx950, beside a bundler that does not.
         project.shell(
-            "mkdir ../bin; cp -L /usr/bin/clang-22 ../bin/clang; ln -s /usr/lib/llvm-22/lib ../lib\n\
-             ln -s /usr/lib/llvm-22/bin/ld.lld /usr/lib/llvm-19/bin/clang-offload-bundler /usr/lib/llvm-19/bin/llvm-objcopy ../bin",
+            "mkdir ../bin; cp -L $TEST_LLVM22/bin/clang ../bin/clang; ln -s $TEST_LLVM22/lib ../lib\n\
+             ln -s $TEST_LLVM22/bin/ld.lld $TEST_LLVM19/bin/clang-offload-bundler $TEST_LLVM19/bin/llvm-objcopy ../bin",
         );
         project.edit("targets.toml", "device-libs", "path = \"../bin/clang\"\ndevice-libs");
         project.build(&[]).exits(1).says("does not know gfx950:xnack+").says("clang-tools-22");

@@ -68,7 +68,7 @@ fn ccache_s_link_is_passed_over_and_a_compiler_that_is_too_new_gets_a_hint() {
 #[test]
 fn env_passes_variables_on_and_keys_them() {
     let mut project = Project::with_kernel(KERNEL, "");
-    let clang = script(&project, "site/clang", "exec /usr/bin/clang-19 -DVALUE=${SITE_VALUE:?} \"$@\"");
+    let clang = script(&project, "site/clang", "exec clang-19 -DVALUE=${SITE_VALUE:?} \"$@\"");
     project.set_variable("KERNELFAN_CLANG", clang);
     project.set_variable("SITE_VALUE", "1111");
     project.build(&[]).exits(1).says("withholds the environment");

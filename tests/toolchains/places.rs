@@ -28,7 +28,7 @@ fn each_layout_gives_its_libraries_and_the_clang_beside_them() {
         let mut project = Project::with_kernel(PLAIN, "");
         project.shell(&format!(
             "mkdir -p {prefix}/{bin} $(dirname {prefix}/{bitcode}); cd {prefix}
-             ln -s /usr/lib/llvm-22/bin/clang {bin}; cp -r {} {bitcode}",
+             ln -s $TEST_LLVM22/bin/clang {bin}; cp -r {} {bitcode}",
             newer_libraries()
         ));
         let prefix = project.path(prefix).canonicalize().unwrap();

@@ -127,7 +127,12 @@ impl System {
         let (folder, path) = (tools("system")?, std::env::var_os("PATH").unwrap_or_default());
         let path =
             std::env::join_paths([folder.join("links")].into_iter().chain(std::env::split_paths(&path)))?;
-        Ok(vec![("PATH", path), ("KERNELFAN_TEST_SYSTEM", folder.into())])
+        let libraries = tools("rocm/lib/amdgcn/bitcode")?;
+        Ok(vec![
+            ("PATH", path),
+            ("HIP_DEVICE_LIB_PATH", libraries.into()),
+            ("KERNELFAN_TEST_SYSTEM", folder.into()),
+        ])
     }
 }
 
