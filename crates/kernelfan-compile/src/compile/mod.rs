@@ -68,11 +68,12 @@ impl Compile {
         let compile = self.clone();
         let key = task.compute(move |files| compile.cache_key(files)).await;
         let produce = Box::pin(async { self.clone().run(task).await.into() });
-        let outcome = task.cached_if(key, &self.plan.roots, produce, |_| true).await;
-        if outcome.differs_from_cache {
-            Box::pin(self.replace_stored_steps(task)).await;
+        let compiled = Compiled::from(task.cached_if(key, &self.plan.roots, produce, |_| true).await);
+        if compiled.outcome.differs_from_cache {
+            let shared = compiled.notes.ptx_base.as_ref().map(|version| self.with_ptx_of(version));
+            Box::pin(shared.as_ref().unwrap_or(&self).replace_stored_steps(task)).await;
         }
-        outcome.into()
+        compiled
     }
 
     async fn run(self: Arc<Self>, task: &Task) -> Compiled {

@@ -270,6 +270,7 @@ fn function(
         vgpr_spills: kernel.vgpr_spills,
         sgpr_spills: kernel.sgpr_spills,
         scratch: Some(kernel.scratch),
+        dynamic_stack: kernel.has_dynamic_stack,
         shared: Some(kernel.shared),
         code_size: code_size.filter(|&size| size > 0),
         wavefront_size: Some(kernel.wavefront_size),

@@ -68,6 +68,9 @@ pub struct Function {
     /// Why machine code has no `occupancy`.
     #[serde(default)]
     pub missing_occupancy: Option<String>,
+    /// On AMD: its stack can grow beyond `scratch`, as with recursion or a call through a pointer.
+    #[serde(default)]
+    pub dynamic_stack: bool,
 }
 
 impl Function {

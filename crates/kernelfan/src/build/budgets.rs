@@ -52,6 +52,7 @@ fn unbounded(
         (Vendor::Nvidia, Figure::Scratch) if function.scratch.is_none() && !arch.is_ptx() => {
             Some("has no bound, as with recursion")
         }
+        (Vendor::Amd, Figure::Scratch) if function.dynamic_stack => Some("has no bound, as with recursion"),
         (Vendor::Amd, Figure::Spills | Figure::VgprSpills)
             if function.scratch != Some(0) && uncounted.contains(&function.symbol) =>
         {
