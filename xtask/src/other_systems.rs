@@ -18,6 +18,7 @@ pub(crate) fn lint() -> Result<()> {
         clippy.args([
             "clippy",
             "--locked",
+            "--package=kernelfan-cache",
             "--package=kernelfan-engine",
             "--package=kernelfan-cli",
             "--no-default-features",
