@@ -65,11 +65,7 @@ fn a_budget_that_checks_nothing_fails_unless_the_build_is_partial() {
     let project = Project::new(&[("targets.toml", manifest), ("k.cu", recursive)]);
     project.build(&[]).exits(1).says("checks nothing");
     project.build(&["-t", "sm_80", "-F=-G"]).exits(1).says("scratch has no bound");
-    project.write(
-        "k.cl",
-        recursive.replace("__device__", "").replace("__global__ void k(", "kernel void k(global "),
-    );
-    project.edit("targets.toml", "k.cu", "k.cl");
+    project.edit("targets.toml", "'k.cu'", &format!("'k.cu'\nlanguage = 'hip'\nflags = '{LIGHT_HIP}'"));
     project.edit("targets.toml", "4096", "100000");
     project.build(&["-t", "gfx900"]).exits(1).says("scratch has no bound");
 }
