@@ -67,7 +67,8 @@ fn a_budget_that_checks_nothing_fails_unless_the_build_is_partial() {
     project.build(&["-t", "sm_80", "-F=-G"]).exits(1).says("scratch has no bound");
     project.edit("targets.toml", "'k.cu'", &format!("'k.cu'\nlanguage = 'hip'\nflags = '{LIGHT_HIP}'"));
     project.edit("targets.toml", "4096", "100000");
-    project.build(&["-t", "gfx900"]).exits(1).says("scratch has no bound");
+    project.edit("targets.toml", "compute_80", "gfx900");
+    project.build(&[]).exits(1).says("scratch has no bound");
 }
 
 #[test]
