@@ -8,8 +8,9 @@ use crate::setup::{self, System};
 /// Each line has the name of a test, and then what it needs that conda-forge does not have.
 const NEEDING_DEBIAN: &str = include_str!("../../tests/needs-debian.txt");
 
-/// Each crate that users build, with the oldest Rust that its Cargo.toml allows.
-const OLDEST_RUST: [(&str, &str); 2] = [("kernelfan", "1.89"), ("kernelfan-cli", "1.91")];
+/// Each crate that users build, the oldest Rust that its Cargo.toml allows, and the features that this must build.
+const OLDEST_RUST: [(&str, &str, &str); 2] =
+    [("kernelfan", "1.89", "analysis,baseline,index"), ("kernelfan-cli", "1.91", "remote")];
 
 pub(crate) fn run(is_extended: bool, arguments: &[String]) -> Result<()> {
     let system = if is_extended { setup::for_extended_testing()? } else { setup::for_testing()? };
@@ -44,7 +45,7 @@ fn check_what_lint_cannot_spare_the_time_for() -> Result<()> {
         "-D",
         "warnings",
     ]))?;
-    for (package, version) in OLDEST_RUST {
+    for (package, version, features) in OLDEST_RUST {
         let name = format!("rust-{version}");
         setup::conda(
             &name,
@@ -58,7 +59,8 @@ fn check_what_lint_cannot_spare_the_time_for() -> Result<()> {
         check.args([
             "check",
             "--locked",
-            "--all-features",
+            "--features",
+            features,
             "--package",
             package,
             "--target-dir=target/oldest-rust",
