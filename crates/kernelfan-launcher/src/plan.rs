@@ -59,7 +59,8 @@ pub(crate) fn plan(engine: &Arc<Engine>, call: &CompilerCall) -> Result<CompileP
         plan.embeds_root = true;
         let root = engine.files().root();
         let is_alias = |path: &String| {
-            root != path && std::path::Path::new(path).real_path().is_ok_and(|real| real == root)
+            root != std::path::Path::new(path)
+                && std::path::Path::new(path).real_path().is_ok_and(|real| real == root)
         };
         environment.extend(variable("PWD").filter(is_alias).map(|path| ("PWD".into(), path)));
     }
