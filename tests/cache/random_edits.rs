@@ -79,7 +79,7 @@ fn first_seed() {
 }
 
 #[test]
-#[ignore = "the first seed is the short form"]
+#[ignore = "needs `cargo xtask test --extended`"]
 fn second_seed() {
     check(2);
 }

@@ -71,7 +71,7 @@ fn every_manifest_in_the_manual_builds() {
             drop(kernelfan::Manifest::load(project.path("targets.toml")).unwrap());
             continue;
         }
-        // Each example names some twenty archs. `explain` finds a toolchain for all, and compiles for none.
+        // To compile every example takes about a minute, so the short form only plans all but the README's.
         let run =
             if is_extended() || page == "README.md" { project.build(&[]) } else { project.run(&["explain"]) };
         failures.extend((run.code != 0).then(|| format!("in {page}:\n{example}\n{}", run.text)));

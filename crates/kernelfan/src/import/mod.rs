@@ -39,6 +39,19 @@ struct Piece {
     symbols: Option<Arc<KernelSymbols>>,
 }
 
+impl Piece {
+    fn new(identity: ReadyMade, code: Vec<u8>, file_size: usize, functions: Vec<Function>) -> Self {
+        Self {
+            identity,
+            is_unlinked: is_relocatable(&code),
+            symbols: None,
+            code,
+            file_size: file_size as u64,
+            functions,
+        }
+    }
+}
+
 /// Collects the pieces of one call.
 struct Reader {
     root: PathBuf,
@@ -317,14 +330,7 @@ impl Reader {
                     language,
                     target,
                 };
-                self.pieces.push(Piece {
-                    identity,
-                    is_unlinked: is_relocatable(&code),
-                    symbols: None,
-                    code: code.into(),
-                    file_size: bytes.len() as u64,
-                    functions,
-                });
+                self.pieces.push(Piece::new(identity, code.into(), bytes.len(), functions));
             }
         }
         Ok(())
@@ -365,14 +371,7 @@ impl Reader {
                         language,
                         target,
                     };
-                    self.pieces.push(Piece {
-                        identity,
-                        is_unlinked: is_relocatable(&code),
-                        symbols: None,
-                        code: code.into(),
-                        file_size: bytes.len() as u64,
-                        functions,
-                    });
+                    self.pieces.push(Piece::new(identity, code.into(), bytes.len(), functions));
                 }
             }
         }
