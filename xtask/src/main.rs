@@ -8,6 +8,7 @@ mod lint;
 mod liveness;
 mod other_systems;
 mod programs;
+mod replay;
 mod servers;
 mod setup;
 mod soak;
@@ -35,6 +36,8 @@ enum Task {
     Lint,
     /// Time kernelfan beside Ninja, ccache and sccache, and print the ratios
     Bench(bench::Options),
+    /// Build the last commits of a CMake project with kernelfan, ccache and sccache as its launcher, and print the times
+    Replay(replay::Options),
     /// Feed the parsers damaged input, and compare the header scanner with clang and GCC
     Fuzz(fuzz::Options),
     /// Make many random edits, and compare each incremental build with a clean one
@@ -67,6 +70,7 @@ fn main() -> Result<()> {
             setup::for_benchmarking()?;
             bench::run(options)
         }
+        Task::Replay(options) => replay::run(options),
         Task::Fuzz(options) => {
             setup::for_testing()?;
             fuzz::run(&options)

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
-use crate::{Address, CacheIndex};
+use crate::{Address, CacheIndex, compression};
 
 /// All that kernelfan writes lies in this folder, whose name holds the format's version.
 const FORMAT_FOLDER: &str = "kernelfan-v1";
@@ -53,6 +53,11 @@ impl Cache {
     /// The bytes at `address`, if they are present and intact. Marks them as just used.
     pub fn get(&self, address: Address) -> Option<Vec<u8>> {
         let path = self.folder.join(address.path());
+        let packed = matches!(address, Address::Object(_)).then(|| path.with_extension(compression::EXTENSION));
+        self.read(address, path).or_else(|| self.read(address, packed?))
+    }
+
+    fn read(&self, address: Address, path: PathBuf) -> Option<Vec<u8>> {
         let read = File::open(&path).and_then(|mut file| {
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
@@ -60,9 +65,9 @@ impl Cache {
             let _ = crate::os::touch(&file, &path);
             Ok(bytes)
         });
-        match read {
-            Ok(bytes) if address.holds(&bytes) => return Some(bytes),
-            Ok(_) => {
+        match read.map(|bytes| intact_content(address, &path, bytes)) {
+            Ok(Some(bytes)) => return Some(bytes),
+            Ok(None) => {
                 let _ = fs::remove_file(&path);
                 self.note_fault(format!("the cache file {} was damaged, so it was not used", path.display()));
             }
@@ -74,7 +79,12 @@ impl Cache {
 
     /// Stores `bytes` at `address`, atomically. Returns whether they were stored.
     pub fn put(&self, address: Address, bytes: &[u8]) -> bool {
-        let path = self.folder.join(address.path());
+        let mut path = self.folder.join(address.path());
+        let packed = matches!(address, Address::Object(_)).then(|| compression::compress(bytes)).flatten();
+        if packed.is_some() {
+            path.set_extension(compression::EXTENSION);
+        }
+        let bytes = packed.as_deref().unwrap_or(bytes);
         let written = self.replace(&path, bytes).or_else(|_| {
             self.create_folders(&path)?;
             self.replace(&path, bytes)
@@ -112,4 +122,10 @@ impl Cache {
     pub(crate) fn note_fault(&self, fault: String) {
         let _ = self.fault.set(fault);
     }
+}
+
+/// What the file at `path` stands for, unless it is damaged.
+pub(crate) fn intact_content(address: Address, path: &Path, bytes: Vec<u8>) -> Option<Vec<u8>> {
+    let content = if path.extension().is_some() { compression::decompress(&bytes).ok()? } else { bytes };
+    address.holds(&content).then_some(content)
 }

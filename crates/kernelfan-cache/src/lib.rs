@@ -3,6 +3,7 @@
 //! Internal to kernelfan: this API may change in any release.
 
 mod address;
+mod compression;
 mod digest;
 mod folder;
 mod index;

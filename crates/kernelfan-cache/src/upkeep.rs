@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
-use crate::folder::{BLOCK, UNFINISHED_PREFIX};
-use crate::{Address, Cache, Digest};
+use crate::folder::{BLOCK, UNFINISHED_PREFIX, intact_content};
+use crate::{Address, Cache, Digest, compression};
 
 /// A file to which each build appends how much it stored, so that it need not list the cache to know that it fits.
 /// Builds append without a lock, so each size is written with its bitwise complement, which shows a torn entry.
@@ -52,8 +52,8 @@ impl Cache {
     pub fn verify(&self) -> (Tally, Tally) {
         let (mut whole, mut damaged) = (Tally::default(), Tally::default());
         for stored in self.stored_files() {
-            match fs::read(&stored.path) {
-                Ok(bytes) if stored.address.holds(&bytes) => whole.add(&stored),
+            match fs::read(&stored.path).map(|bytes| intact_content(stored.address, &stored.path, bytes)) {
+                Ok(Some(_)) => whole.add(&stored),
                 // Another process pruned it.
                 Err(_) if !stored.path.exists() => {}
                 _ => {
@@ -142,10 +142,12 @@ impl Cache {
         for (kind, address) in kinds {
             let files = children(&self.folder.join(kind)).flat_map(|shard| children(&shard.path()));
             stored_files.extend(files.filter_map(|file| {
-                let address = address(Digest::parse(file.file_name().to_str()?)?);
+                let name = file.file_name().into_string().ok()?;
+                let packed = name.strip_suffix(compression::EXTENSION).and_then(|name| name.strip_suffix('.'));
+                let address = address(Digest::parse(packed.unwrap_or(&name))?);
                 let meta = file.metadata().ok().filter(|meta| meta.is_file())?;
                 let (path, size) = (file.path(), meta.len().next_multiple_of(BLOCK));
-                path.ends_with(address.path()).then_some(StoredFile {
+                path.with_extension("").ends_with(address.path()).then_some(StoredFile {
                     path,
                     address,
                     size,

@@ -85,6 +85,8 @@ pub struct DriverSteps {
     pub steps: Vec<Step>,
     /// The driver's own warnings.
     pub messages: String,
+    /// Each of clang's passes over the source may run with a precompiled header, and as a front end and a back end.
+    pub splits_passes: bool,
 }
 
 /// How a plan's host objects are linked.

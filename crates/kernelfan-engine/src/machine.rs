@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 
 use crate::headers::Scans;
 use crate::os::{self, memory};
-use crate::slot_locks::SlotLocks;
+use crate::slot_locks::{SlotLocks, WorkLock};
 use crate::slots::{Slot, Slots, has_jobserver};
 use crate::{Digest, Need, debug_log};
 
@@ -141,6 +141,11 @@ impl Machine {
         if self.jobs.is_none() && has_jobserver() { self.most_jobs().max(1) } else { self.width() }
     }
 
+    /// Waits until no other process that shares this machine's slots does the work with this key.
+    pub(crate) async fn lock_work(&self, key: Digest) -> Option<WorkLock> {
+        self.slot_locks.as_ref()?.lock_work(key).await.ok()
+    }
+
     /// Waits for a slot in which to run a process.
     pub(crate) async fn slot(&self, need: Need) -> Slot {
         // Where slots are shared, free memory is not used as the budget here, because it already excludes what the
@@ -151,7 +156,7 @@ impl Machine {
         if let Some(slot_locks) = &self.slot_locks {
             let slot_lock = slot_locks.take(need.memory).await;
             slot.slot_lock =
-                slot_lock.inspect_err(|error| log::debug!("a job runs without a slot_lock: {error}")).ok();
+                slot_lock.inspect_err(|error| log::debug!("a job runs without a slot lock: {error}")).ok();
         }
         slot
     }

@@ -21,8 +21,10 @@ pub enum Role {
     Preprocess,
     /// Makes a precompiled header.
     Precompile,
-    /// Turns a source into bitcode.
+    /// Turns a source into bitcode, or runs cicc's front end alone.
     FrontEnd,
+    /// Looks for errors and warnings in changed declarations that the source does not reach.
+    Check,
     /// Extracts the functions that a source uses from a device library.
     ExtractSymbols,
     /// Turns bitcode into machine code.

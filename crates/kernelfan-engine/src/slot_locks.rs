@@ -8,10 +8,12 @@ use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::Digest;
 use crate::os::{self, memory};
 
 const TURN: &str = "turn";
 const POLL: Duration = Duration::from_millis(2);
+const WORK_POLL: Duration = Duration::from_millis(20);
 /// How often to look for holders that were suspended, as by Ctrl-Z. They would keep every other build waiting.
 const SUSPENSION_CHECK: Duration = Duration::from_secs(1);
 
@@ -26,6 +28,18 @@ pub(crate) struct SlotLocks {
 /// Held while a job runs.
 pub(crate) struct SlotLock {
     _lock: File,
+}
+
+/// Held while a process does work that others would repeat. Its file lasts no longer.
+pub(crate) struct WorkLock {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Drop for WorkLock {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
 }
 
 /// What a holder writes in its file.
@@ -50,6 +64,23 @@ impl SlotLocks {
             // A new file starts a new queue.
             fs::remove_file(&turn).or_else(|error| if turn.exists() { Err(error) } else { Ok(()) })?;
         }
+    }
+
+    /// Fails if the holder is suspended.
+    pub(crate) async fn lock_work(&self, key: Digest) -> io::Result<WorkLock> {
+        fs::create_dir_all(&self.folder)?;
+        let path = self.folder.join(key.to_string());
+        let mut file = open(&path)?;
+        loop {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) if !os::is_suspended(Claim::read(&mut file).process) => {
+                    tokio::time::sleep(WORK_POLL).await;
+                }
+                locked => break locked?,
+            }
+        }
+        Claim::write(&mut file, 0)?;
+        Ok(WorkLock { path, _lock: file })
     }
 
     fn wait(&self, memory: u64) -> io::Result<SlotLock> {

@@ -8,6 +8,7 @@ pub mod call;
 mod notes;
 mod nvcc_depfile;
 mod plan;
+mod recheck;
 mod steps;
 
 use std::ffi::OsString;
@@ -18,10 +19,11 @@ use std::time::Duration;
 
 use kernelfan_compile::Compile;
 use kernelfan_engine::path::{RealPath, parent};
-use kernelfan_engine::{Cache, Engine, Machine, Need, Remote, Role, SCRATCH, Stop, Task, debug_log, os};
+use kernelfan_engine::{Cache, Engine, Machine, Need, Remote, Role, Stop, Task, debug_log, os};
 use kernelfan_model::{Emit, LaunchCounter, PassThrough};
 
 use self::notes::Notes;
+use self::recheck::Observed;
 use crate::call::{CompilerCall, Declined, Driver, through_hipcc};
 
 /// The plain compiler has no limit, so this only ends a step that hangs.
@@ -33,6 +35,8 @@ const TIMEOUT: Duration = Duration::from_secs(12 * 60 * 60);
 pub enum Launched {
     /// The outputs are written, and these messages of the compiler's belong on standard error.
     Compiled(String),
+    /// Under `KERNELFAN_RECHECK`, the plain compiler gave something else, as this says. The call must fail.
+    Differs(String),
     /// The plain command has to run.
     Declined,
 }
@@ -63,7 +67,7 @@ pub fn launch(command: &[OsString], settings: &Settings) -> Launched {
     let panicked = |_| Err(own_fault("it panicked"));
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(attempt)).unwrap_or_else(panicked);
     let (counted, launched) = match result {
-        Ok((counted, messages)) => (counted, Launched::Compiled(messages)),
+        Ok(result) => result,
         Err(Declined { reason, detail }) => {
             log::debug!("the plain compiler runs, because {reason}: {detail}");
             (LaunchCounter::PassThrough(reason), Launched::Declined)
@@ -81,13 +85,13 @@ pub fn launch(command: &[OsString], settings: &Settings) -> Launched {
     launched
 }
 
-/// Gives whether the call was a hit, and its messages. `jobs` gets the role of each job that ran.
+/// Also gives whether the call was a hit. `jobs` gets the role of each job that ran.
 fn compile(
     command: &[OsString],
     settings: &Settings,
     cache: &Arc<Cache>,
     jobs: &mut Vec<Role>,
-) -> Result<(LaunchCounter, String), Declined> {
+) -> Result<(LaunchCounter, Launched), Declined> {
     if os::SYSTEM != os::System::Linux {
         return Err(Declined::new(PassThrough::Toolchain, "calls are taken apart only on Linux"));
     }
@@ -100,6 +104,7 @@ fn compile(
     );
     machine.check_file_limit().map_err(own_fault)?;
     let machine = Arc::new(machine.shared_through(&cache.slot_locks_folder()));
+    let rechecks = setting::<String>("KERNELFAN_RECHECK")?.is_some_and(|value| value != "0");
     let root = Path::new(".").real_path().map_err(own_fault)?;
     let call = Arc::new(read_call(command, &root)?);
     let (notes, knowledge) = Notes::recall(cache, &call, settings.code_digest);
@@ -110,23 +115,39 @@ fn compile(
 
     let guess = call.driver.language().row().first_run.1 << 20;
     let need = Need { priority: 0, memory: notes.peak_memory.unwrap_or(guess) };
-    let task = Arc::new(Task::new(engine.clone(), need, TIMEOUT, || ()));
+    let new_task = |rechecks| Arc::new(Task::new(engine.clone(), need, TIMEOUT, || ()).rechecking(rechecks));
     let compile = Compile {
         plan: plan.clone(),
         sources: [call.source.clone()].into(),
         defines: Arc::default(),
         seed: None,
-        may_precompile: false,
+        may_precompile: true,
     };
-    let (own_call, own_task) = (call.clone(), task.clone());
-    let result =
-        engine.machine().wait(async move { steps::call_result(&compile, &own_call, &own_task).await });
+    let run = |task: Arc<Task>| {
+        let (compile, call) = (compile.clone(), call.clone());
+        engine.machine().wait(async move { steps::call_result(&compile, &call, &task).await })
+    };
+    let task = new_task(false);
+    let result = run(task.clone());
+    let difference = result.as_ref().ok().filter(|_| rechecks).and_then(|result| {
+        let (output, messages) = (result.outcome.outputs[0].bytes(), result.messages());
+        let ours = Observed::new(&call, output, result.depfile.as_deref(), messages.as_bytes());
+        recheck::difference(command, &call, &ours)
+    });
+    // Each step runs again and replaces its stored result, so that no later call gets the wrong one.
+    difference.iter().for_each(|_| drop(run(new_task(true))));
     if let Some(fault) = engine.finish_remote(result.is_ok()) {
         log::debug!("{fault}; the call went on without it");
     }
     jobs.extend(task.usage().jobs.iter().map(|job| job.role));
     let result = result?;
     let outcome = &result.outcome;
+    if let Some(difference) = difference {
+        // A build system would take an output that stays for a finished one.
+        let _ = std::fs::remove_file(&call.output);
+        let message = format!("the result for {} is not the plain compiler's: {difference}", call.source);
+        return Ok((LaunchCounter::Miss, Launched::Differs(message)));
+    }
     // An assembler removes the old object before it writes, so the file that a link leads to stays as it is.
     if call.emit == Emit::Object && is_link(&call.output) {
         std::fs::remove_file(&call.output).map_err(own_fault)?;
@@ -139,8 +160,7 @@ fn compile(
     let has_compiled = outcome.origin.is_run();
     let peak_memory = Some(task.usage().peak_memory).filter(|peak| has_compiled && *peak > 0);
     notes.save(&engine, &[&outcome.inputs[..], std::slice::from_ref(&plan.tools)].concat(), peak_memory);
-    let messages = outcome.log.replace(SCRATCH, &std::env::temp_dir().to_string_lossy());
-    Ok((if has_compiled { LaunchCounter::Miss } else { LaunchCounter::Hit }, messages))
+    Ok((if has_compiled { LaunchCounter::Miss } else { LaunchCounter::Hit }, Launched::Compiled(result.messages())))
 }
 
 fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined> {

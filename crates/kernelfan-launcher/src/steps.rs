@@ -8,7 +8,7 @@ use kernelfan_compile::graph::{DEPFILE, Reads, Runner, Step, StepFile, combine, 
 use kernelfan_compile::strategies::{Stop, driver_steps};
 use kernelfan_compile::{Compile, Split, Word};
 use kernelfan_engine::path::{RealPath, is_absolute};
-use kernelfan_engine::{Blob, Ending, JobOrigin, Key, LEFT_OUT, Outcome, Role, Task};
+use kernelfan_engine::{Blob, Ending, JobOrigin, Key, LEFT_OUT, Outcome, Role, SCRATCH, Task};
 use kernelfan_model::PassThrough;
 
 use crate::call::{CallOption, CompilerCall, Declined, DepfileRequest, Driver, is_relocatable};
@@ -22,6 +22,12 @@ pub(crate) struct CallResult {
     /// Its outputs are the object, and what [`CallResult::depfile`] is made of.
     pub outcome: Outcome,
     pub(crate) depfile: Option<Vec<u8>>,
+}
+
+impl CallResult {
+    pub(crate) fn messages(&self) -> String {
+        self.outcome.log.replace(SCRATCH, &std::env::temp_dir().to_string_lossy())
+    }
 }
 
 /// The stored result or else a new one. It counts as run only if device code was compiled for it.
@@ -75,11 +81,11 @@ async fn run_call(compile: &Compile, call: &CompilerCall, task: &Task) -> Result
     let runner = Runner { fails_fast: true, ..compile.runner(task) };
     let with_cuid = with_cuid(compile, call, &runner).await?;
     let Some(Split::Driver(split)) = &compile.plan.split else { return Err(unclear("it has none")) };
-    let listed = driver_steps::list(&with_cuid, split, &runner).await.map_err(|stop| match stop {
+    let mut listed = driver_steps::list(&with_cuid, split, &runner).await.map_err(|stop| match stop {
         Stop::TryNext(obstacle) => unclear(&obstacle.to_string()),
         Stop::Failed(outcome) => failure(&outcome),
     })?;
-    let mut steps = listed.steps;
+    let (steps, splits_passes) = (&mut listed.steps, listed.splits_passes);
     // Under `-ptx`, ptxas may check the output after it has been written.
     let name = compile.output_name();
     let writer = |(position, step): (usize, &Step)| Some((position, step.output_position(&name)?));
@@ -87,7 +93,8 @@ async fn run_call(compile: &Compile, call: &CompilerCall, task: &Task) -> Result
         steps.iter().enumerate().rev().find_map(writer).ok_or_else(|| unclear("none writes the output"))?;
     let depfile_step = match &call.depfile {
         Some(request) if call.driver == Driver::Clang => {
-            Some(add_depfile(&mut steps, request, call).ok_or_else(|| unclear("none reads the source"))?)
+            let step = add_depfile(steps, request, call, splits_passes);
+            Some(step.ok_or_else(|| unclear("none reads the source"))?)
         }
         Some(request) if request.targets.len() > 1 => {
             return Err(Declined::new(PassThrough::Option, "a second -MT"));
@@ -96,11 +103,11 @@ async fn run_call(compile: &Compile, call: &CompilerCall, task: &Task) -> Result
     };
 
     steps.iter_mut().for_each(|step| adapt(step, call, task.files().root()));
-    let outcomes: Vec<_> = driver_steps::run_steps(&runner, &steps).await.into_iter().flatten().collect();
+    let outcomes: Vec<_> = driver_steps::run_steps(&with_cuid, runner, &listed).await.into_iter().flatten().collect();
     if let Some(failed) = outcomes.iter().find(|outcome| !outcome.succeeded()) {
         return Err(failure(failed));
     }
-    let with_steps = || steps.iter().zip(&outcomes);
+    let with_steps = || listed.steps.iter().zip(&outcomes);
     let depfile = match (&call.depfile, depfile_step) {
         (_, Some(step)) => outcomes[step].outputs.last().cloned(),
         (Some(request), None) => {
@@ -184,10 +191,11 @@ fn depfile_options(request: &DepfileRequest, call: &CompilerCall) -> Vec<String>
 
 /// Has clang's last pass over the source write the call's depfile as its last output, and gives that step's position.
 /// Each pass would overwrite the file of the one before.
-fn add_depfile(steps: &mut Vec<Step>, request: &DepfileRequest, call: &CompilerCall) -> Option<usize> {
+fn add_depfile(steps: &mut Vec<Step>, request: &DepfileRequest, call: &CompilerCall, splits_passes: bool) -> Option<usize> {
     let mut position = steps.iter().rposition(Step::reads_source)?;
-    if !request.has_system_headers {
-        // kernelfan needs to know of the system's headers, so this list takes a run of the preprocessor of its own.
+    if !request.has_system_headers || splits_passes {
+        // kernelfan needs to know of the system's headers, and a precompiled header changes their order. So this list
+        // takes a run of the preprocessor of its own.
         let compile = steps[position].clone().unstored();
         let mut step = Step { role: Role::Preprocess, reads: Reads::Nothing, outputs: Vec::new(), ..compile };
         step.commands[0].extend(["-Eonly", "-w"].map(String::from));

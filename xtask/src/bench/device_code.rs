@@ -8,23 +8,30 @@ use super::timing::{medians, seconds};
 
 const NVIDIA: [&str; 8] = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_103", "sm_120"];
 
+const SMALL_SOURCES: usize = 20;
+
 pub(super) fn hip(bench: &Bench) -> Result<()> {
-    let (project, count) = (Project::new(bench)?, 20);
-    let targets = ["gfx906", "gfx1030", "gfx90a", "gfx900"];
+    let (project, targets) = (Project::new(bench)?, ["gfx906", "gfx1030", "gfx90a", "gfx900"]);
     project.append("targets.toml", format!("targets = {targets:?}\n[[kernel]]\nsource = '*.hip'"))?;
-    project.append(
-        "shared.h",
-        "#include <hip/hip_runtime.h>\n#define AT (blockIdx.x * blockDim.x + threadIdx.x)\n",
-    )?;
-    for number in 0..count {
-        let function = ["sinf", "expf", "tanhf", "rsqrtf"][number % 4];
-        let kernel = format!(
-            "__global__ void k{number}(float *x, unsigned n) {{ if (AT < n) x[AT] = {function}(x[AT] + {number}); }}"
-        );
-        project.append(&format!("k{number}.hip"), format!("#include \"shared.h\"\n{kernel}\n"))?;
-    }
-    bench.rows.table(&format!("HIP: {count} small kernels, {} archs", targets.len()));
+    write_small_hip_sources(&project, "")?;
+    bench.rows.table(&format!("HIP: {SMALL_SOURCES} small kernels, {} archs", targets.len()));
     cold_and_comment(bench, &project, "shared.h", None)
+}
+
+/// `folder` is empty, or ends in a slash.
+pub(super) fn write_small_hip_sources(project: &Project, folder: &str) -> Result<()> {
+    let shared = "// Shared.\n#include <hip/hip_runtime.h>\n#define AT (blockIdx.x * blockDim.x + threadIdx.x)\n\
+                  extern int launches;\ninline void count() { launches++; }\n";
+    project.append(&format!("{folder}shared.h"), shared)?;
+    (0..SMALL_SOURCES).try_for_each(|number| {
+        let function = ["sinf", "expf", "tanhf", "rsqrtf"][number % 4];
+        let source = format!(
+            "#include \"shared.h\"\n\
+             __global__ void k{number}(float *x, unsigned n) {{ if (AT < n) x[AT] = {function}(x[AT] + {number}); }}\n\
+             void run{number}(float *x, unsigned n) {{ count(); k{number}<<<n / 64, 64>>>(x, n); }}\n"
+        );
+        project.append(&format!("{folder}k{number}.hip"), source)
+    })
 }
 
 pub(super) fn cuda(bench: &Bench) -> Result<()> {

@@ -1,148 +1,106 @@
-//! A subset of llama.cpp's own CMake build: with no launcher, and with kernelfan, ccache and sccache as that.
+//! CMake builds with no launcher, and with kernelfan, ccache and sccache as that: ggml's CUDA back end, and small HIP sources.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use super::Bench;
+use super::device_code::write_small_hip_sources;
 use super::project::Project;
-use super::timing::{medians, seconds};
-use crate::programs::output;
+use super::timing::medians;
+use crate::replay::race::{Launcher, Race};
 
-const SOURCES: [&str; 3] = ["norm", "scale", "rope"];
-const THREE: &str = "75-virtual;86-real;89-real";
-const FOUR: &str = "75-virtual;86-real;89-real;90-real";
-const HEADER: &str = "llama/ggml/src/ggml-cuda/common.cuh";
-const PEERS: [&str; 3] = ["no launcher", "ccache", "sccache"];
-const WORKLOADS: [&str; 4] =
-    ["cold", "a second build folder", "a comment in a shared header", "one more arch"];
+const PEERS: [Launcher; 3] = [Launcher::Plain, Launcher::Ccache, Launcher::Sccache];
+const ARCHS: &str = "75-virtual;86-real;89-real";
+/// An even sample of the back end's objects, in which template instances have their real share.
+const SAMPLE: usize = 12;
+const COMMON: &str = "source/ggml/src/ggml-cuda/common.cuh";
 
-pub(super) fn run(bench: &Bench) -> Result<()> {
-    let project = Project::new(bench)?;
-    project.copy_in("llama-cpp-sys-2/llama.cpp", "llama")?;
-    let launchers = [
-        bench.binary.clone(),
-        PathBuf::new(),
-        bench.tools.join("ccache/bin/ccache"),
-        bench.tools.join("peers/bin/sccache"),
-    ];
-    configure(bench, &project, THREE, "three")?;
-    configure(bench, &project, FOUR, "four")?;
-    bench.rows.table(&format!("Launcher: {} sources of llama.cpp's CMake build, 3 archs", SOURCES.len()));
-    let times: [f64; 16] = medians(bench.runs, |round| {
-        project.remove(&["home", "builds"])?;
-        let server = project.sccache_server()?;
-        let race = |configured: &str, folder: &str| -> Result<Vec<f64>> {
-            let time = |(number, launcher): (usize, &PathBuf)| {
-                let mut ninja =
-                    ninja(bench, &project, configured, &format!("builds/{folder}-{number}"), launcher)?;
-                seconds(ninja.env("SCCACHE_SERVER_PORT", server.port.to_string()))
-            };
-            let times = launchers.iter().enumerate().map(time).collect::<Result<_>>()?;
-            check_device_code(&project, folder).map(|()| times)
-        };
-        let mut all = [race("three", "first")?, race("three", "second")?].concat();
-        project.prepend(HEADER, &format!("// comment {round}\n"))?;
-        all.extend([race("three", "first")?, race("four", "first")?].concat());
-        Ok(all.try_into().expect("there are four races of four"))
-    })?;
-    let stats = output(project.program(&bench.binary).args(["cache", "stats"]))?;
-    ensure!(!stats.contains("plain"), "kernelfan left calls to the plain compiler:\n{stats}");
-    for (workload, times) in WORKLOADS.iter().zip(times.chunks(launchers.len())) {
-        PEERS
-            .iter()
-            .zip(&times[1..])
-            .for_each(|(peer, theirs)| bench.rows.race(workload, times[0], peer, *theirs));
-    }
-    Ok(())
-}
+/// A workload's name, a file, a text in it, and what is put after that text.
+type Edit = (&'static str, &'static str, &'static str, &'static str);
 
-fn object(source: &str) -> String {
-    format!("ggml/src/ggml-cuda/CMakeFiles/ggml-cuda.dir/{source}.cu.o")
-}
+const GGML_EDITS: [Edit; 3] = [
+    (
+        "an unused declaration in ggml.h",
+        "source/ggml/include/ggml.h",
+        "GGML_API void    ggml_time_init(void);",
+        "\n    GGML_API struct ggml_tensor * ggml_added(struct ggml_tensor * a, int n);",
+    ),
+    ("a member in a host struct of common.cuh", COMMON, "struct ggml_backend_cuda_context {", "\n    int added = 0;"),
+    ("a device function of common.cuh that few sources call", COMMON, "    return powf(base, exph)", " * 2.0f"),
+];
 
-/// Configures `folder` with a launcher that [`ninja`] replaces, so that CMake runs only once for each list of archs.
-fn configure(bench: &Bench, project: &Project, archs: &str, folder: &str) -> Result<()> {
+const HIP_EDITS: [Edit; 3] = [
+    ("a reworded comment", "source/shared.h", "// Shared", " by all"),
+    ("an unused declaration", "source/shared.h", "int launches;", "\nint added(int);"),
+    ("a host edit", "source/shared.h", "{ launches", " += 1, launches"),
+];
+
+pub(super) fn ggml(bench: &Bench) -> Result<()> {
     let cublas = bench.tools.join(format!("cublas/targets/{}-linux", std::env::consts::ARCH));
-    let off = [
-        "GGML_CCACHE",
-        "GGML_NATIVE",
-        "GGML_CUDA_NCCL",
-        "LLAMA_BUILD_COMMON",
-        "LLAMA_BUILD_TESTS",
-        "LLAMA_BUILD_TOOLS",
-        "LLAMA_BUILD_EXAMPLES",
-        "LLAMA_BUILD_APP",
-    ];
-    let mut cmake = project.program("cmake");
-    cmake.args([
-        "-S",
-        "llama",
-        "-B",
-        folder,
-        "-G",
-        "Ninja",
-        "-DCMAKE_BUILD_TYPE=Release",
-        "-DGGML_CUDA=ON",
-        "-DGGML_CUDA_NO_VMM=ON",
-    ]);
-    cmake.args(off.map(|name| format!("-D{name}=OFF"))).arg(format!("-DCMAKE_CUDA_ARCHITECTURES={archs}"));
-    cmake
-        .arg("-DCMAKE_CUDA_COMPILER_LAUNCHER=@LAUNCHER@")
-        .arg(format!("-DCMAKE_CUDA_FLAGS=-isystem={}/include", cublas.display()));
+    let off = "GGML_CCACHE GGML_NATIVE GGML_CUDA_NCCL LLAMA_BUILD_COMMON LLAMA_BUILD_TESTS LLAMA_BUILD_TOOLS \
+               LLAMA_BUILD_EXAMPLES LLAMA_BUILD_APP";
+    let mut arguments: Vec<_> = off.split(' ').map(|name| format!("-D{name}=OFF")).collect();
+    arguments.extend(["-DCMAKE_BUILD_TYPE=Release", "-DGGML_CUDA=ON", "-DGGML_CUDA_NO_VMM=ON"].map(String::from));
+    arguments.push(format!("-DCMAKE_CUDA_ARCHITECTURES={ARCHS}"));
+    arguments.push(format!("-DCMAKE_CUDA_FLAGS=-isystem={}/include", cublas.display()));
     // Nothing is linked, so any file serves as these libraries.
-    cmake
-        .args(["cublas", "cublasLt"].map(|name| format!("-DCUDA_{name}_LIBRARY={}", bench.binary.display())));
-    output(&mut cmake).map(drop)
+    arguments.extend(["cublas", "cublasLt"].map(|name| format!("-DCUDA_{name}_LIBRARY={}", bench.binary.display())));
+    bench.rows.table(&format!("Launcher: {SAMPLE} sources of ggml's CUDA back end, 3 archs"));
+    run(bench, &PEERS, &arguments, SAMPLE, &GGML_EDITS, |project| project.copy_in("llama-cpp-sys-2/llama.cpp", "source"))
 }
 
-/// Ninja, for the objects in `folder`, with the commands that CMake wrote in `configured`.
-fn ninja(
+pub(super) fn hip(bench: &Bench) -> Result<()> {
+    let arguments = ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_CXX_COMPILER=clang++-19"].map(String::from);
+    let libraries = format!("/usr/lib/{}-linux-gnu/amdgcn/bitcode", std::env::consts::ARCH);
+    let project = format!(
+        "cmake_minimum_required(VERSION 3.21)\nproject(small CXX)\nfile(GLOB sources *.hip)\n\
+         set(CMAKE_CXX_COMPILER_LAUNCHER ${{CMAKE_HIP_COMPILER_LAUNCHER}})\n\
+         set_source_files_properties(${{sources}} PROPERTIES LANGUAGE CXX)\nadd_library(small ${{sources}})\n\
+         target_compile_options(small PRIVATE -x hip --rocm-device-lib-path={libraries}\n\
+         --offload-arch=gfx900 --offload-arch=gfx90a --offload-arch=gfx1030)\n"
+    );
+    bench.rows.table("Launcher: 20 small HIP sources, 3 archs");
+    // sccache runs the plain compiler for these commands.
+    run(bench, &PEERS[..2], &arguments, 20, &HIP_EDITS, |folder| {
+        folder.append("source/CMakeLists.txt", &project)?;
+        write_small_hip_sources(folder, "source/")
+    })
+}
+
+/// A cold build, one in a second build folder, and then one after each edit.
+fn run(
     bench: &Bench,
-    project: &Project,
-    configured: &str,
-    folder: &str,
-    launcher: &Path,
-) -> Result<std::process::Command> {
-    let program = bench.tools.join("peers/bin/ninja");
-    let listed = output(
-        project.program(&program).args(["-C", configured, "-t", "commands", "-s"]).args(SOURCES.map(object)),
-    )?;
-    let mut text = String::new();
-    for (source, command) in SOURCES.iter().zip(listed.lines().filter(|line| line.contains("@LAUNCHER@"))) {
-        let (command, object) =
-            (command.replace("@LAUNCHER@", &launcher.to_string_lossy()).replace('$', "$$"), object(source));
-        text += &format!(
-            "rule {source}\n  command = {command}\n  depfile = $out.d\n  deps = gcc\nbuild {object}: {source}\n"
-        );
-    }
-    fs::create_dir_all(project.path(folder))?;
-    fs::write(project.path(folder).join("build.ninja"), text)?;
-    let mut ninja = project.program(program);
-    ninja.args(["-C", folder, &bench.jobs]).env("KERNELFAN_JOBS", &bench.jobs[2..]);
-    Ok(ninja)
-}
-
-/// The fatbins of kernelfan's objects equal those of the build without a launcher.
-fn check_device_code(project: &Project, folder: &str) -> Result<()> {
-    let fatbin = |number: usize, source| {
-        let object = format!("builds/{folder}-{number}/{}", object(source));
-        output(project.program("objcopy").args([
-            "-O",
-            "binary",
-            "--only-section=.nv_fatbin",
-            &object,
-            "fatbin",
-        ]))?;
-        anyhow::Ok(fs::read(project.path("fatbin"))?)
-    };
-    for source in SOURCES {
-        let (ours, plain) = (fatbin(0, source)?, fatbin(1, source)?);
-        ensure!(
-            !plain.is_empty() && ours == plain,
-            "the device code of {source}.cu differs from the plain build's"
-        );
+    peers: &[Launcher],
+    arguments: &[String],
+    sample: usize,
+    edits: &[Edit; 3],
+    write_source: impl Fn(&Project) -> Result<()>,
+) -> Result<()> {
+    const WIDTH: usize = PEERS.len() + 1;
+    let times: [f64; 5 * WIDTH] = medians(bench.runs, |_| {
+        let project = Project::new(bench)?;
+        write_source(&project)?;
+        let mut race = Race::new(&project.path(""), &bench.binary, peers, bench.jobs[2..].parse()?)?;
+        let mut rows = Vec::new();
+        for folder in ["first", "second"] {
+            race.configure(folder, arguments)?;
+            race.sample(sample)?;
+            rows.push(race.build()?);
+        }
+        for (_, file, anchor, added) in edits {
+            let text = fs::read_to_string(project.path(file))?;
+            ensure!(text.contains(anchor), "{file} lacks `{anchor}`");
+            fs::write(project.path(file), text.replacen(anchor, &format!("{anchor}{added}"), 1))?;
+            rows.push(race.build()?);
+        }
+        Ok(std::array::from_fn(|at| rows[at / WIDTH].get(at % WIDTH).copied().unwrap_or_default()))
+    })?;
+    let workloads = ["cold", "a second build folder"].into_iter().chain(edits.iter().map(|edit| edit.0));
+    for (workload, times) in workloads.zip(times.chunks(WIDTH)) {
+        for (peer, theirs) in peers.iter().zip(&times[1..]) {
+            bench.rows.race(workload, times[0], &peer.to_string(), *theirs);
+        }
     }
     Ok(())
 }

@@ -32,7 +32,8 @@ enum Workload {
     Hip,
     Cuda,
     Objects,
-    Launcher,
+    Ggml,
+    HipLauncher,
     Restore,
     NoChange,
     Watch,
@@ -102,7 +103,8 @@ pub(crate) fn run(options: Options) -> Result<()> {
     wants(Workload::Hip).then(|| device_code::hip(&bench)).transpose()?;
     wants(Workload::Cuda).then(|| device_code::cuda(&bench)).transpose()?;
     wants(Workload::Objects).then(|| objects::run(&bench)).transpose()?;
-    wants(Workload::Launcher).then(|| launcher::run(&bench)).transpose()?;
+    wants(Workload::Ggml).then(|| launcher::ggml(&bench)).transpose()?;
+    wants(Workload::HipLauncher).then(|| launcher::hip(&bench)).transpose()?;
     wants(Workload::Slots).then(|| slots::run(&bench)).transpose()?;
     wants(Workload::BuildScript).then(|| build_script::run(&bench)).transpose()?;
     if wants(Workload::Restore) || wants(Workload::Watch) {

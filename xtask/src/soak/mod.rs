@@ -1,6 +1,7 @@
 //! A long-running test of the central property: after any sequence of edits, an incremental build equals a clean one.
 
 mod edits;
+mod launcher;
 mod project;
 pub(crate) mod stand_in;
 
@@ -24,6 +25,9 @@ pub(crate) struct Options {
     /// How many edits the real compilers share
     #[arg(long, default_value_t = 2000)]
     real_edits: usize,
+    /// How many edits of C++ the launcher gets, which are compared with the plain compiler
+    #[arg(long, default_value_t = 2000)]
+    launcher_edits: usize,
     /// Repeats an earlier run [default: a new one]
     #[arg(long)]
     seed: Option<u64>,
@@ -86,17 +90,15 @@ const STAND_IN_KERNELS: usize = 32;
 const CLEAN_EVERY: usize = 25;
 
 pub(crate) fn run(options: &Options) -> Result<()> {
-    let is_wanted =
-        |backend: &&Backend| backend.name.starts_with(options.backend.as_deref().unwrap_or_default());
-    let names = BACKENDS.map(|backend| backend.name).join(", ");
-    ensure!(
-        BACKENDS.iter().any(|backend| is_wanted(&backend)),
-        "there is no such backend. These exist: {names}"
-    );
+    let wanted = options.backend.as_deref().unwrap_or_default();
+    let is_wanted = |backend: &&Backend| backend.name.starts_with(wanted);
+    let names = [&BACKENDS.map(|backend| backend.name)[..], &launcher::names()].concat();
+    let exists = names.iter().any(|name| name.starts_with(wanted));
+    ensure!(exists, "there is no such backend. These exist: {}", names.join(", "));
     let binary = options.binary.clone().map_or_else(release_binary, |path| Ok(std::path::absolute(path)?))?;
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
     println!("Soaking with --seed {seed}");
-    println!("{:18}  edits  builds  outputs checked  not compiled  distinct  CPU seconds", "route");
+    println!("{:18}  edits  builds  outputs checked  not compiled  distinct  CPU seconds", "backend");
     for backend in BACKENDS.iter().filter(is_wanted) {
         let is_real = backend.compiler != Compiler::StandIn;
         let edits = if is_real { (options.real_edits * backend.share).div_ceil(100) } else { options.edits };
@@ -109,6 +111,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             )?;
         }
     }
+    launcher::run(&binary, wanted, options.launcher_edits, seed)?;
     println!("Nothing was stale.");
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `kernelfan COMPILER ARGS…`. It prints nothing of its own, and a signal ends it as it would end the compiler.
+//! `kernelfan COMPILER ARGS…`. It prints nothing of its own unless a recheck fails, and a signal ends it as it would end the compiler.
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -37,9 +37,16 @@ pub(crate) fn run(arguments: &[OsString]) -> Option<ExitCode> {
     }
     // After a panic in kernelfan the plain compiler runs, so the panic is only logged.
     std::panic::set_hook(Box::new(|panic| log::debug!("{panic}")));
-    if let Launched::Compiled(messages) = kernelfan::launch(arguments) {
-        let _ = std::io::stderr().write_all(messages.as_bytes());
-        return Some(ExitCode::SUCCESS);
+    match kernelfan::launch(arguments) {
+        Launched::Compiled(messages) => {
+            let _ = std::io::stderr().write_all(messages.as_bytes());
+            return Some(ExitCode::SUCCESS);
+        }
+        Launched::Differs(message) => {
+            let _ = writeln!(std::io::stderr(), "kernelfan: error: {message}");
+            return Some(ExitCode::FAILURE);
+        }
+        _ => {}
     }
     let error = os::exec_program(Command::new(program).args(rest));
     let _ = writeln!(std::io::stderr(), "kernelfan: cannot run {}: {error}", program.display());

@@ -6,7 +6,7 @@ use crate::discover::clang::DriverCalls;
 pub(crate) const LINK_LIBRARY: &str = "-mlink-builtin-bitcode";
 pub(crate) const EPOCH: &str = "-source-date-epoch";
 /// The next word is the value of these, whatever it looks like.
-pub(crate) const OPTIONS_WITH_VALUE: [&str; 4] = ["-D", "-I", "-U", "-include"];
+pub(crate) const OPTIONS_WITH_VALUE: [&str; 5] = ["-D", "-I", "-U", "-include", "-isystem"];
 
 pub(crate) struct Cc1Call {
     pub(crate) clang: String,
@@ -16,7 +16,8 @@ pub(crate) struct Cc1Call {
     pub libraries: Vec<String>,
     /// As `-x` names it.
     pub language: String,
-    pub(crate) has_cuid: bool,
+    /// The words that differ with each source, and mean nothing to a precompiled header or a back end.
+    pub(crate) of_source: Vec<Word>,
     /// The linker and its arguments, with none in the place of the object.
     link: Vec<Option<Word>>,
 }
@@ -27,7 +28,21 @@ impl Cc1Call {
         let ([compile, link], [clang, linker]) = (&driver.calls[..], &driver.programs[..]) else {
             return None;
         };
-        let (mut options, mut libraries, mut has_cuid) = (Vec::new(), Vec::new(), false);
+        let (call, object) = Self::of_compile(clang, compile)?;
+        link.contains(object).then_some(())?;
+        let argument = |pair: &[String]| match &pair[1] {
+            _ if pair[0] == "-o" => Some(Word::Output),
+            word => (word != object).then(|| word.into()),
+        };
+        let link = [Some(linker.into())].into_iter().chain(link.windows(2).map(argument)).collect();
+        // The driver was asked about another source.
+        let cuid = |_| Word::Derived(|names| format!("-cuid={}", names.identity()));
+        Some(Self { link, of_source: call.of_source.iter().map(cuid).collect(), ..call })
+    }
+
+    /// A call without a link, and its object. `None` unless `compile` writes one from one source.
+    pub(crate) fn of_compile<'a>(clang: &str, compile: &'a [String]) -> Option<(Self, &'a String)> {
+        let (mut options, mut libraries, mut of_source) = (Vec::new(), Vec::new(), Vec::new());
         let (mut object, mut language, mut writes_object) = (None, None, false);
         let mut words = compile.iter().skip(1);
         words.next().filter(|word| *word == "-cc1")?;
@@ -39,21 +54,19 @@ impl Cc1Call {
                 "-x" => language = words.next().filter(|_| words.next().is_some()),
                 LINK_LIBRARY => libraries.push(words.next()?.clone()),
                 // The epoch comes from the environment, which may have changed since the driver was asked.
-                "-dumpdir" | "-main-file-name" | EPOCH => drop(words.next()),
-                word if word.starts_with("-cuid=") => has_cuid = true,
+                "-dumpdir" | "-main-file-name" | EPOCH | "-dependency-file" | "-MT" => drop(words.next()),
+                "-sys-header-deps" => {}
+                "-fcuda-include-gpubinary" => of_source.extend([word.into(), words.next()?.into()]),
+                word if word.starts_with("-cuid=") => of_source.push(word.into()),
                 word if OPTIONS_WITH_VALUE.contains(&word) => {
                     options.extend([word.into(), words.next()?.clone()])
                 }
                 word => options.push(word.to_owned()),
             }
         }
-        let object = object.filter(|object| writes_object && link.contains(object))?;
-        let argument = |pair: &[String]| match &pair[1] {
-            _ if pair[0] == "-o" => Some(Word::Output),
-            word => (word != object).then(|| word.into()),
-        };
-        let link = [Some(linker.into())].into_iter().chain(link.windows(2).map(argument)).collect();
-        Some(Self { clang: clang.clone(), options, libraries, language: language?.clone(), has_cuid, link })
+        let (clang, language) = (clang.into(), language?.clone());
+        let call = Self { clang, options, libraries, language, of_source, link: Vec::new() };
+        Some((call, object.filter(|_| writes_object)?))
     }
 
     pub(crate) fn has(&self, option: &str) -> bool {

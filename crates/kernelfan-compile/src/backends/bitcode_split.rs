@@ -37,16 +37,18 @@ pub(crate) struct SplitFlags {
 }
 
 impl SplitFlags {
-    fn allow(&self, flags: &[String]) -> bool {
+    /// Whether each of `flags` is in one of the `lists`.
+    pub(crate) fn allow(lists: &[&Self], flags: &[String]) -> bool {
+        let starts = || lists.iter().flat_map(|list| list.starts);
         let mut flags = flags.iter().map(String::as_str);
         while let Some(flag) = flags.next() {
             let is_allowed = match flag {
                 _ if OPTIONS_WITH_VALUE.contains(&flag) => {
-                    self.starts.contains(&flag) && flags.next().is_some()
+                    starts().any(|start| *start == flag) && flags.next().is_some()
                 }
-                _ if self.whole.contains(&flag) || self.needing_source.contains(&flag) => true,
+                _ if lists.iter().any(|list| list.whole.contains(&flag) || list.needing_source.contains(&flag)) => true,
                 _ if flag.starts_with("-W") && flag.contains(',') => false,
-                _ => flag.len() > 2 && self.starts.iter().any(|start| flag.starts_with(start)),
+                _ => flag.len() > 2 && starts().any(|start| flag.starts_with(start)),
             };
             if !is_allowed {
                 return false;
@@ -58,8 +60,8 @@ impl SplitFlags {
 
 pub struct BitcodeSplit {
     call: Cc1Call,
-    /// Where the kernel's defines go among the call's options.
-    defines_position: usize,
+    /// Where the kernel's defines go among the call's options, unless they are there already.
+    defines_position: Option<usize>,
     /// HIP's front end links the device libraries. OpenCL's leaves them to the back end, which can link just the
     /// functions that it needs.
     links_early: bool,
@@ -81,7 +83,7 @@ impl Toolchains {
     ) -> Option<Arc<BitcodeSplit>> {
         // Without optimization, the order in which functions are linked shows in the output.
         if options.opt_level == '0'
-            || !flags.allow(&options.flags)
+            || !SplitFlags::allow(&[flags], &options.flags)
             || !clang.compiles_in_stages()
             || self.is_wrapper(&clang.path)
         {
@@ -100,7 +102,7 @@ impl Toolchains {
         let last_own = call.options.iter().position(|word| Some(&**word) == flags.last_own_define);
         let forced = call.options.windows(2).filter(|pair| !links_early && pair[0] == "-include");
         Some(Arc::new(BitcodeSplit {
-            defines_position: last_own.map_or(0, |last| last + 1),
+            defines_position: Some(last_own.map_or(0, |last| last + 1)),
             links_early,
             forced_headers: forced.map(|pair| pair[1].clone()).collect(),
             extractor,
@@ -111,6 +113,20 @@ impl Toolchains {
 }
 
 impl BitcodeSplit {
+    /// For one of the passes that the driver lists for a HIP host object.
+    pub(crate) fn of_pass(command: &[String]) -> Option<Self> {
+        let (mut call, _) = Cc1Call::of_compile(&command[0], command)?;
+        // Only debug information and coverage record this folder, and a pass with either is not split.
+        call.options.retain(|word| !word.starts_with("-f") || !word.contains("-compilation-dir="));
+        let forced_headers = Vec::new();
+        Some(Self { call, defines_position: None, links_early: true, forced_headers, extractor: None, needs_source: false })
+    }
+
+    /// The folders of the `-I` options.
+    pub(crate) fn include_folders(&self) -> impl Iterator<Item = &String> {
+        self.call.options.windows(2).filter(|pair| pair[0] == "-I").map(|pair| &pair[1])
+    }
+
     /// The one library that is so large that linking only a part of it saves time.
     pub(crate) fn library(&self) -> &str {
         &self.call.libraries[0]
@@ -144,9 +160,7 @@ impl BitcodeSplit {
 
     /// Compiles the source to unoptimized bitcode.
     pub(crate) fn front_end(&self, is_precompiled: bool, epoch: Option<&str>) -> Vec<Word> {
-        // Clang would check the header by its files' times. The cache has checked their contents.
-        let header =
-            is_precompiled.then(|| words!["-include-pch", in_scratch(PRECOMPILED), "-fno-validate-pch"]);
+        let header = is_precompiled.then(with_header);
         let libraries = if self.links_early { self.libraries(false) } else { Vec::new() };
         self.read_source(
             epoch,
@@ -154,17 +168,22 @@ impl BitcodeSplit {
         )
     }
 
-    /// Compiles that bitcode to the code object. With `is_extract`, the functions extracted into [`LIBRARY`]
+    /// Compiles the source to an object, with a precompiled header.
+    pub(crate) fn whole_with_header(&self, epoch: Option<&str>) -> Vec<Word> {
+        self.read_source(epoch, words!["-emit-obj", ..with_header(), "-o", Word::Output])
+    }
+
+    /// Compiles the front end's bitcode to the code object. With `is_extract`, the functions extracted into [`LIBRARY`]
     /// replace the first library.
     pub(crate) fn back_end(&self, is_extract: bool) -> Vec<Vec<Word>> {
-        let object = in_scratch(OBJECT);
-        let compile = words![
-            ..self.reading_bitcode("-emit-obj", |_| true),
-            ..self.late_libraries(is_extract),
-            ..["-o", &object, "-x", "ir"],
-            in_scratch(BITCODE)
-        ];
-        vec![compile, self.call.link(&object.into())]
+        let object = Word::from(in_scratch(OBJECT));
+        vec![self.compile_bitcode(is_extract, object.clone()), self.call.link(&object)]
+    }
+
+    /// The same without the link.
+    pub(crate) fn compile_bitcode(&self, is_extract: bool, object: Word) -> Vec<Word> {
+        let start = self.reading_bitcode("-emit-obj", |option| !OPTIONS_WITH_VALUE.contains(&option));
+        words![..start, ..self.late_libraries(is_extract), "-o", object, "-x", "ir", in_scratch(BITCODE)]
     }
 
     /// The plain command's two steps. With `is_extract`, they link only the functions extracted from the library.
@@ -218,12 +237,12 @@ impl BitcodeSplit {
     }
 
     fn preprocessing(&self, epoch: Option<&str>) -> Vec<Word> {
-        let (own, rest) = self.call.options.split_at(self.defines_position);
+        let (own, rest) = self.call.options.split_at(self.defines_position.unwrap_or(0));
         words![
             &self.call.clang,
             "-cc1",
             ..own,
-            Word::Defines(|define| format!("-D{define}")),
+            ..self.defines_position.map(|_| Word::Defines(|define| format!("-D{define}"))),
             ..rest,
             ..epoch.into_iter().flat_map(|epoch| [EPOCH, epoch]),
             ..["-sys-header-deps", "-MT", "out", "-dependency-file"],
@@ -236,7 +255,7 @@ impl BitcodeSplit {
             ..self.preprocessing(epoch),
             "-main-file-name",
             Word::Derived(|names| file_name(names.source).into()),
-            ..self.call.has_cuid.then_some(Word::Derived(|names| format!("-cuid={}", names.identity()))),
+            ..&self.call.of_source,
             ..more,
             ..["-x", &self.call.language],
             Word::Source
@@ -253,4 +272,9 @@ impl BitcodeSplit {
             libraries.map(|(position, library)| if is_extract && position == 0 { &extract } else { library });
         words![..paths.flat_map(|path| [LINK_LIBRARY, path])]
     }
+}
+
+/// Clang would check the header by its files' times. The cache has checked their contents.
+fn with_header() -> Vec<Word> {
+    words!["-include-pch", in_scratch(PRECOMPILED), "-fno-validate-pch"]
 }

@@ -7,16 +7,17 @@
 //! preprocess ─── cicc ─ ptxas ─┘
 //! ```
 //!
-//! Preprocessed text is large and quick to make, so it is not stored. It is the cache key for cicc, and the
-//! PTX is the key for ptxas.
+//! Preprocessed text is large and quick to make, so it is not stored. Views of it are the keys for cudafe++ and
+//! cicc, and the PTX is the key for ptxas.
 
 use kernelfan_engine::os::is_executable;
-use kernelfan_engine::path::{file_name, is_bare_name};
+use kernelfan_engine::path::{file_name, is_bare_name, parent};
 use kernelfan_engine::{Role, SCRATCH, os};
 use kernelfan_model::Emit;
 
-use crate::graph::{CacheKey, DEPFILE, Reads, Step, StepFile, Tracking, in_scratch};
-use crate::{CompilePlan, DriverSplit, DriverSteps, SourcePositions};
+use super::cuda_views;
+use crate::graph::{DEPFILE, Reads, Step, StepFile, Stored, Tracking, in_scratch};
+use crate::{CompilePlan, DriverSplit, DriverSteps};
 
 pub const SPLIT: DriverSplit = DriverSplit { question, read };
 
@@ -30,6 +31,11 @@ const DEVICE_FILES: [(&str, bool); 8] = [
     (".ptx", true),
     (".ltoir", true),
     (".cubin", false),
+];
+const FRONT_END_FILES: [(&str, &str); 3] = [
+    ("--gen_c_file_name", ".cudafe1.c"),
+    ("--stub_file_name", ".cudafe1.stub.c"),
+    ("--gen_device_file_name", ".cudafe1.gpu"),
 ];
 /// The variables of nvcc's profile that its programs read.
 const PASSED_VARIABLES: [&str; 2] = ["CICC_PATH", "NVVMIR_LIBRARY_DIR"];
@@ -101,11 +107,12 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
                 .find(|path| is_executable(path))?;
         }
         drop_overridden_path(&mut command);
-        if plan.request.options.emit != Emit::Object {
-            // nvcc asks cicc for host stubs with a cubin and not with PTX. Without them, one run serves both.
-            for option in ["--gen_c_file_name", "--stub_file_name", "--gen_device_file_name"] {
+        if plan.request.options.emit != Emit::Object && file_name(&command[0]) == "cicc" {
+            // nvcc asks cicc for these files with a cubin and not with PTX. If both do alike, one run serves both.
+            for (option, ending) in FRONT_END_FILES {
                 let position = command.iter().position(|word| word == option);
                 position.into_iter().for_each(|position| drop(command.drain(position..position + 2)));
+                command.splice(1..1, [option.into(), in_scratch(&format!("{stem}{ending}"))]);
             }
         }
         let has = |option: &str| command.iter().any(|word| word == option);
@@ -136,7 +143,8 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
             "fatbinary" => {
                 let mut step = Step::connected(Role::Bundle, command, &steps, str::to_owned);
                 step.outputs.retain(|file| file.name.ends_with(".c"));
-                step.unstored()
+                // Only the strongest compression takes longer than a look-up.
+                if step.has("--compress-mode=size") { step } else { step.unstored() }
             }
             _ if has("-E") && has(source) => {
                 let reads = Reads::Source(source.into(), Tracking::Depfile);
@@ -152,8 +160,7 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
                     steps.iter().find(|step| step.writes(name))?;
                     step.inputs.push(StepFile::named(name));
                 }
-                // Its messages quote the source, which is not in its key, so only a result without messages is cached.
-                Step { keys: vec![CacheKey::EXACT_IF_SILENT], ..step }
+                Step { stored: Stored::IfSilent, ..step }
             }
             _ => return None,
         };
@@ -166,17 +173,9 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
         step.environment.extend(hides_folder.then(|| ("PWD".into(), os::WORKING_FOLDER_ALIAS.into())));
         steps.push(step);
     }
-    // nvcc's profile and its variables may add options that the plan has not seen.
-    let positions =
-        steps.iter().map(|step| SourcePositions::of(&step.commands[0])).max()?.max(plan.positions);
-    // In clang, the name of a lambda or an unnamed type has its file and line, and `__PRETTY_FUNCTION__` shows it.
-    let is_for_clang = steps.iter().flat_map(|step| &step.commands[0]).any(|word| word == "--clang");
-    let keeps_lines = positions != SourcePositions::None || is_for_clang;
-    let reads_text = |step: &&mut Step| matches!(step.role, Role::DeviceCompile | Role::HostFrontEnd);
-    for step in steps.iter_mut().filter(reads_text).filter(|_| !keeps_lines) {
-        step.keys = vec![CacheKey::WITHOUT_PATHS, CacheKey::WITHOUT_LINES, CacheKey::EXACT];
-    }
-    Some(DriverSteps { steps, messages })
+    let toolkit = variables.iter().rfind(|(name, _)| *name == "_HERE_")?.1;
+    cuda_views::add(&mut steps, plan, parent(toolkit));
+    Some(DriverSteps { steps, messages, splits_passes: false })
 }
 
 /// A run of the host compiler, which lists the headers that it reads.

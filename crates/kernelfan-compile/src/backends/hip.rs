@@ -16,7 +16,7 @@ use crate::graph::{DEPFILE, Tracking, classify};
 use crate::plan::{CompilePlan, HostLink, Split};
 use crate::{CompileOptions, DeviceLinking, HostTarget, PlanRequest, Toolchains, words};
 
-const RUNTIME_HEADER: &str = "hip/hip_runtime.h";
+pub(crate) const RUNTIME_HEADER: &str = "hip/hip_runtime.h";
 /// Clang includes this header before every HIP source.
 const CLANG_HEADER: &str = "__clang_hip_runtime_wrapper.h";
 /// As `-isystem`, these would break the C++ library's `#include_next`.
@@ -42,6 +42,35 @@ const SPLIT_FLAGS: SplitFlags = SplitFlags {
     needing_source: &[],
     last_own_define: None,
 };
+
+/// A host object's command may have these too. They are what a build system or hipcc adds, and kernelfan itself.
+const OBJECT_FLAGS: SplitFlags = SplitFlags {
+    whole: &["-c", "-x", "hip", "-O1", "-O2", "-O3", "-Os", "-fPIE", "-pthread", "-fno-crash-diagnostics", "-nogpulib", "-nogpuinc", "-mllvm"],
+    starts: &[
+        "-isystem",
+        "--offload-arch=",
+        "--rocm-path=",
+        "--rocm-device-lib-path=",
+        "--hip-path=",
+        "--hip-device-lib-path=",
+        "--driver-mode=",
+        "-mcode-object-version=",
+        "-cuid=",
+        "-ffile-compilation-dir=",
+        "-fvisibility",
+        "-amdgpu-early-inline-all=",
+        "-amdgpu-function-calls=",
+    ],
+    ..SPLIT_FLAGS
+};
+
+/// Whether the passes of a host object's `command` are known to give the same bytes when they are split.
+pub(super) fn may_split_passes(command: &[Word]) -> bool {
+    let is_option = |word: &&Word| !matches!(word, Word::Source | Word::Output) && !word.is("-o");
+    let words = Bindings::default().fill(&Vec::from_iter(command[1..].iter().filter(is_option).cloned()));
+    // Without optimization, the order in which functions are linked shows in the output.
+    SplitFlags::allow(&[&SPLIT_FLAGS, &OBJECT_FLAGS], &words) && words.iter().any(|word| word.starts_with("-O"))
+}
 
 pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<CompilePlan, Problem> {
     let options = &*request.options;

@@ -4,7 +4,8 @@
 use kernelfan_engine::path::file_name;
 use kernelfan_engine::{Inputs, Role};
 
-use crate::graph::{DEPFILE, Reads, Step, Tracking, in_scratch};
+use crate::discover::clang::OLDEST_TESTED;
+use crate::graph::{DEPFILE, Reads, Step, Stored, Tracking, in_scratch};
 use crate::{CompilePlan, DriverSplit, DriverSteps};
 
 pub const SPLIT: DriverSplit =
@@ -38,13 +39,17 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
                 step.reads = Reads::Source(source.into(), Tracking::Depfile);
             }
             "lld" | "ld.lld" => (step.role, step.archs) = (Role::Link, steps.last()?.archs.clone()),
-            name if name.starts_with("clang-offload-bundler") => step.keys.clear(),
+            name if name.starts_with("clang-offload-bundler") => step.stored = Stored::Never,
             _ => return None,
         }
         steps.push(step);
     }
     let warnings = answer.lines().filter(|line| !line.starts_with(' ') && line.contains(": warning: "));
-    Some(DriverSteps { steps, messages: warnings.map(|line| format!("{line}\n")).collect() })
+    let major = plan.toolchain.version.split('.').next().and_then(|major| major.parse().ok());
+    let splits_passes = major >= Some(OLDEST_TESTED)
+        && !answer.lines().any(|line| line.starts_with("Configuration file: "))
+        && super::hip::may_split_passes(&plan.stages[0].commands[0]);
+    Some(DriverSteps { steps, messages: warnings.map(|line| format!("{line}\n")).collect(), splits_passes })
 }
 
 /// The driver names a temporary file like `k-gfx900-5665ef.o`, and clang 15 like `k-5665ef/k-gfx900.o`.

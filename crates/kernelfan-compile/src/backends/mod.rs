@@ -3,7 +3,8 @@
 pub(crate) mod bitcode_split;
 mod cuda;
 pub mod cuda_steps;
-mod hip;
+mod cuda_views;
+pub(crate) mod hip;
 pub mod hip_steps;
 mod opencl_amd;
 mod opencl_intel;

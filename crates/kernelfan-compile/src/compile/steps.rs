@@ -105,7 +105,7 @@ impl Compile {
             depfiles: (!plan.ignores_depfile).then(|| DEPFILE.into()).into_iter().collect(),
             obeys_epoch: plan.obeys_epoch,
         };
-        Runner { task, common, headers, fails_fast: false }
+        Runner { task, common, headers, fails_fast: false, shortcut: None }
     }
 
     /// `parts` and `output` are names in the scratch folder.

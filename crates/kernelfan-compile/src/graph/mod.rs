@@ -1,9 +1,11 @@
-//! A graph of steps, and how it runs as cached jobs. It knows no language and no compiler's options.
+//! A graph of steps, and how it runs as cached jobs.
 
 pub mod classify;
-mod normalized_key;
 mod runner;
 mod step;
+mod views;
 
+pub(crate) use runner::Shortcut;
 pub use runner::{Runner, combine};
-pub use step::{CacheKey, DEPFILE, LINK_DEPFILE, Reads, Step, StepFile, Tracking, in_scratch};
+pub use step::{DEPFILE, LINK_DEPFILE, Reads, Step, StepFile, Stored, Tracking, in_scratch};
+pub(crate) use views::{Lowering, PATH_OPTIONS, PREFIX, Views};

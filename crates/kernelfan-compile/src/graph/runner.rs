@@ -3,15 +3,10 @@
 
 use futures_util::future::{join_all, select};
 use kernelfan_engine::path::{file_name, parent};
-use kernelfan_engine::{
-    Blob, BoxFuture, Digest, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task,
-};
-use memchr::memmem;
+use kernelfan_engine::{Blob, BoxFuture, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task};
 use tokio::sync::{Notify, SetOnce};
 
-use super::normalized_key::NormalizedKeys;
-use super::step::{Condition, View};
-use super::{DEPFILE, LINK_DEPFILE, Reads, Step, Tracking};
+use super::{DEPFILE, LINK_DEPFILE, Reads, Step, Stored, Tracking, views};
 
 /// Runs the steps of one compile.
 pub struct Runner<'a> {
@@ -22,23 +17,11 @@ pub struct Runner<'a> {
     pub headers: Headers,
     /// The first failure ends the other steps. Otherwise only those that need its outputs are left out.
     pub fails_fast: bool,
+    pub shortcut: Option<Shortcut>,
 }
 
-/// A [`super::CacheKey`] for one job.
-struct ResolvedKey {
-    digest: Digest,
-    store_if: Condition,
-    /// Set if the key lacks the source's path. An output that holds this text depends on it.
-    path_hash: Option<Vec<u8>>,
-}
-
-impl ResolvedKey {
-    fn may_store(&self, outcome: &Outcome) -> bool {
-        let has_path = |hash| outcome.outputs.iter().any(|blob| memmem::find(blob.bytes(), hash).is_some());
-        (self.store_if == Condition::Always || outcome.log.is_empty())
-            && !self.path_hash.as_deref().is_some_and(has_path)
-    }
-}
+/// Gives the outcome of a step, whose inputs are all among its given files, for less work than its commands, if it can.
+pub(crate) type Shortcut = Box<dyn Fn(Step, &Task) -> BoxFuture<'_, Option<Outcome>> + Send + Sync>;
 
 impl Runner<'_> {
     /// The outcome of each step, or none for one that was left out. Each step comes after those whose files it needs.
@@ -57,15 +40,22 @@ impl Runner<'_> {
                 is_cacheable &= outcome.is_reusable();
             }
             let job = self.job(step, given);
-            Some(if is_cacheable { self.run_job(step, job).await } else { self.task.run(&job).await })
+            Some(match &step.views {
+                _ if !is_cacheable => (self.task.run(&job).await, None),
+                Some(views) => Box::pin(views::run(self, step, views, job, &outcomes)).await,
+                None => (self.run_job(step, job).await, None),
+            })
         };
         let (run_when_ready, all, failure) = (&run_when_ready, &outcomes, &Notify::new());
         let run_and_record = |position: usize| async move {
-            let outcome = run_when_ready(position).await;
+            let (outcome, viewer) = run_when_ready(position).await.unzip();
             if self.fails_fast && outcome.as_ref().is_some_and(|outcome| !outcome.succeeded()) {
                 failure.notify_one();
             }
-            all[position].set(outcome).is_ok()
+            let _ = all[position].set(outcome.clone());
+            if let Some((viewer, outcome)) = viewer.flatten().zip(outcome) {
+                viewer.store_like_lead(&outcome).await;
+            }
         };
         select(join_all((0..steps.len()).map(run_and_record)), Box::pin(failure.notified())).await;
         outcomes.into_iter().map(|outcome| outcome.into_inner().flatten()).collect()
@@ -82,53 +72,26 @@ impl Runner<'_> {
     }
 
     async fn run_job(&self, step: &Step, job: Job) -> Outcome {
-        if step.keys.is_empty() {
+        if step.stored == Stored::Never {
             return self.task.run_shared(&job).await;
         }
-        let keys = self.resolve_keys(step, &job).await;
-        self.look_up_or_run(&keys, &job).await
-    }
-
-    fn look_up_or_run<'b>(&'b self, keys: &'b [ResolvedKey], job: &'b Job) -> BoxFuture<'b, Outcome> {
-        Box::pin(async move {
-            let Some((key, stricter)) = keys.split_first() else { return self.task.run(job).await };
-            let produce = async {
-                let outcome = self.look_up_or_run(stricter, job).await;
-                // The host's stubs name the source in their line marks, which reach no output but messages.
-                if key.path_hash.is_some() { outcome.without_root() } else { outcome }
-            };
-            self.task
-                .cached_if(key.digest, &Roots::default(), produce, |outcome| key.may_store(outcome))
-                .await
-        })
-    }
-
-    /// A view that does not apply to the job's inputs is left out.
-    async fn resolve_keys(&self, step: &Step, job: &Job) -> Vec<ResolvedKey> {
-        let (exact, mut normalized) = (self.task.key_of(job).await, None);
-        if !step.keys.iter().all(|key| key.is_exact()) {
-            let job = job.clone();
-            normalized = self.task.compute(move |_| NormalizedKeys::of(&job)).await;
+        let may_store = |outcome: &Outcome| step.stored != Stored::IfSilent || outcome.log.is_empty();
+        let key = step.salted(self.task.key_of(&job).await);
+        let produce = Box::pin(async {
+            if let Some(shortcut) = &self.shortcut
+                && let Some(outcome) = shortcut(Step { given: job.given.clone(), ..step.clone() }, self.task).await
+            {
+                return outcome;
+            }
+            self.task.run(&job).await
+        });
+        match step.stored {
+            Stored::ForAll => self.task.cached_once(key, produce).await,
+            _ => self.task.cached_if(key, &Roots::default(), produce, may_store).await,
         }
-        let resolve = |key: &super::CacheKey| {
-            let (digest, path_hash) = match key.view {
-                View::Exact => (exact, None),
-                View::WithoutLines => (normalized.as_ref()?.without_lines, None),
-                View::WithoutPaths => {
-                    normalized.as_ref()?.without_paths.clone().map(|(digest, hash)| (digest, Some(hash)))?
-                }
-            };
-            let salted = |salt| Key::new("salted").part(digest).part(salt).finish();
-            Some(ResolvedKey {
-                digest: step.key_salt.as_ref().map_or(digest, salted),
-                store_if: key.store_if,
-                path_hash,
-            })
-        };
-        step.keys.iter().filter_map(resolve).collect()
     }
 
-    fn job(&self, step: &Step, given: Vec<(String, Blob)>) -> Job {
+    pub(super) fn job(&self, step: &Step, given: Vec<(String, Blob)>) -> Job {
         let common = self.common.clone();
         Job {
             role: step.role,

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use kernelfan_engine::{Blob, Ending, Exit, Inputs, Role, SCRATCH};
+use kernelfan_engine::{Blob, Digest, Ending, Exit, Inputs, Key, Role, SCRATCH};
 
-use super::classify;
+use super::{Views, classify};
 
 /// The name in the scratch folder of a step's depfile.
 pub const DEPFILE: &str = "read.d";
@@ -33,8 +33,9 @@ pub struct Step {
     /// Files that an earlier graph wrote, by their names in its scratch folder.
     pub given: Vec<(String, Blob)>,
     pub outputs: Vec<StepFile>,
-    /// The loosest first. A hit on any one serves, and without keys nothing is stored.
-    pub keys: Vec<CacheKey>,
+    pub stored: Stored,
+    /// Set if it reads preprocessed text, and may be looked up by less than all of that.
+    pub views: Option<Views>,
     /// Goes into each key, for a step whose output must differ between callers with equal inputs.
     pub key_salt: Option<String>,
     /// It is about this machine, or too small to send to a worker.
@@ -83,39 +84,15 @@ impl StepFile {
     }
 }
 
-/// One way to look a step's result up.
+/// When a step's result is stored under its exact inputs.
 #[derive(Clone, Copy, PartialEq)]
-pub struct CacheKey {
-    pub(super) view: View,
-    pub(super) store_if: Condition,
-}
-
-/// How much of a step's inputs a key covers.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum View {
-    Exact,
-    /// Its preprocessed text counts without line numbers and blank lines.
-    WithoutLines,
-    /// It counts without the paths of files too. An output that holds the source's path is not stored.
-    WithoutPaths,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Condition {
+pub enum Stored {
+    Never,
     Always,
-    /// It printed nothing. Messages have line numbers and paths, and quote files that the key may lack.
-    Silent,
-}
-
-impl CacheKey {
-    pub(crate) const EXACT: Self = Self { view: View::Exact, store_if: Condition::Always };
-    pub(crate) const EXACT_IF_SILENT: Self = Self { view: View::Exact, store_if: Condition::Silent };
-    pub(crate) const WITHOUT_LINES: Self = Self { view: View::WithoutLines, store_if: Condition::Silent };
-    pub(crate) const WITHOUT_PATHS: Self = Self { view: View::WithoutPaths, store_if: Condition::Silent };
-
-    pub(crate) fn is_exact(&self) -> bool {
-        self.view == View::Exact
-    }
+    /// Always, and since many sources need it at the same moment, launchers wait for the first that runs it.
+    ForAll,
+    /// Only if it printed nothing, since its messages quote files that are not among its inputs.
+    IfSilent,
 }
 
 impl Step {
@@ -131,7 +108,8 @@ impl Step {
             inputs: Vec::new(),
             given: Vec::new(),
             outputs: Vec::new(),
-            keys: vec![CacheKey::EXACT],
+            stored: Stored::Always,
+            views: None,
             key_salt: None,
             is_local: false,
             lists_libraries: false,
@@ -158,9 +136,13 @@ impl Step {
         Self { inputs, outputs, ..Self::new(role, vec![command]) }
     }
 
-    /// This step without keys, for one that costs less to run than to store.
+    /// This step without a stored result, for one that costs less to run than to store.
     pub fn unstored(self) -> Self {
-        Self { keys: Vec::new(), ..self }
+        Self { stored: Stored::Never, ..self }
+    }
+
+    pub(super) fn salted(&self, key: Digest) -> Digest {
+        self.key_salt.as_ref().map_or(key, |salt| Key::new("salted").part(key).part(salt).finish())
     }
 
     /// The position of the file with this id among its outputs.

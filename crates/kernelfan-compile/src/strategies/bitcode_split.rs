@@ -16,7 +16,8 @@ pub(super) async fn run(
     may_run_back_end: bool,
     task: &Task,
 ) -> Result<Compiled, Stop> {
-    let front = match precompiled_header::run_front_end(compile, split, task).await {
+    let with_header = |header| front_end(compile, split, Some(header), task);
+    let front = match precompiled_header::run(compile, split, &with_header, task).await {
         Ok(Some(front)) => front,
         // An incremental compile must go on, since the plain command would give other bytes than its parts do.
         Err(obstacle) if !compile.plan.is_incremental() => return Err(obstacle.into()),

@@ -3,14 +3,15 @@
 
 use kernelfan_engine::{Ending, JobOrigin, Outcome, Role, Task};
 
-use super::{Obstacle, Stop};
+use super::{Obstacle, Stop, split_pass};
 use crate::compile::{Compile, Compiled, Notes};
-use crate::graph::{CacheKey, Reads, Runner, Step, StepFile, combine, in_scratch};
+use crate::graph::{Reads, Runner, Step, StepFile, Stored, combine, in_scratch};
 use crate::{DriverSplit, DriverSteps};
 
 pub(super) async fn run(compile: &Compile, split: &DriverSplit, task: &Task) -> Result<Compiled, Stop> {
     let runner = compile.runner(task);
-    let DriverSteps { mut steps, messages } = list(compile, split, &runner).await?;
+    let mut listed = list(compile, split, &runner).await?;
+    let steps = &mut listed.steps;
     let (written, further) = (written_file(compile), &compile.plan.stages[0].commands[1..]);
     let unclear = || Obstacle::StepsNotUnderstood(format!("the last does not write {written}"));
     let mut position = steps.last().and_then(|last| last.output_position(&written)).ok_or_else(unclear)?;
@@ -19,7 +20,8 @@ pub(super) async fn run(compile: &Compile, split: &DriverSplit, task: &Task) -> 
         steps.push(Step { inputs: vec![StepFile::named(&written)], ..finish });
         position = 0;
     }
-    let outcomes = run_steps(&runner, &steps).await;
+    let outcomes = run_steps(compile, runner, &listed).await;
+    let DriverSteps { steps, messages, .. } = listed;
 
     let ran = || steps.iter().zip(&outcomes).filter_map(|(step, outcome)| Some((step, outcome.as_ref()?)));
     let failed = || ran().filter(|(_, outcome)| !outcome.succeeded()).map(|(step, _)| step);
@@ -28,7 +30,7 @@ pub(super) async fn run(compile: &Compile, split: &DriverSplit, task: &Task) -> 
     let notes =
         Notes { failed_archs: failed_archs.map(|arch| arch.to_string()).collect(), ..Notes::default() };
     // Preprocessing always runs, and does not make a unit count as built.
-    let counted = ran().filter(|(step, outcome)| !step.keys.is_empty() || !outcome.succeeded());
+    let counted = ran().filter(|(step, outcome)| step.stored != Stored::Never || !outcome.succeeded());
     let counted = counted.map(|(_, outcome)| outcome).chain(outcomes.last().into_iter().flatten());
     let origin = counted.map(|outcome| outcome.origin).max().unwrap_or(JobOrigin::Run);
     let outcome = combine(outcomes);
@@ -55,8 +57,11 @@ pub async fn list(compile: &Compile, split: &DriverSplit, runner: &Runner<'_>) -
 }
 
 /// Runs a driver's steps. A result under a loose key has the line numbers and paths of an earlier text, and a later
-/// step's messages would show those. So if it has any, the graph runs again under its exact keys.
-pub async fn run_steps(runner: &Runner<'_>, steps: &[Step]) -> Vec<Option<Outcome>> {
+/// step's messages would show those. So if it has any, the graph runs again, and the steps that it quotes read
+/// the whole text.
+pub async fn run_steps(compile: &Compile, runner: Runner<'_>, listed: &DriverSteps) -> Vec<Option<Outcome>> {
+    let runner = Runner { shortcut: listed.splits_passes.then(|| split_pass::shortcut(compile)), ..runner };
+    let steps = &listed.steps;
     let first = runner.run_graph(steps).await;
     let quotes_inputs = |(step, outcome): (&Step, &Option<Outcome>)| {
         step.reads == Reads::IncludesOfInputs
@@ -66,8 +71,12 @@ pub async fn run_steps(runner: &Runner<'_>, steps: &[Step]) -> Vec<Option<Outcom
     if has_failed || !steps.iter().zip(&first).any(quotes_inputs) {
         return first;
     }
-    let mut exact = steps.to_vec();
-    exact.iter_mut().for_each(|step| step.keys.retain(CacheKey::is_exact));
+    let quoting = steps.iter().filter(|step| step.reads == Reads::IncludesOfInputs);
+    let (quoted, mut exact): (Vec<_>, _) = (quoting.flat_map(|step| &step.inputs).collect(), steps.to_vec());
+    let is_quoted = |step: &&mut Step| quoted.iter().any(|file| step.writes(&file.id));
+    for views in exact.iter_mut().filter(is_quoted).filter_map(|step| step.views.as_mut()) {
+        views.check = None;
+    }
     let mut second = runner.run_graph(&exact).await;
     for (earlier, later) in first.iter().zip(&mut second) {
         if let (Some(earlier), Some(later)) = (earlier, later) {

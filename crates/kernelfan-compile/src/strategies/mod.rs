@@ -10,6 +10,7 @@ mod leading_includes;
 mod parts;
 mod precompiled_header;
 mod shared_ptx;
+mod split_pass;
 
 use kernelfan_engine::{BoxFuture, Outcome, Task};
 

@@ -2,20 +2,23 @@
 
 use std::sync::Arc;
 
-use kernelfan_engine::{Digest, Ending, Input, Inputs, Key, Outcome, Role, Task};
+use kernelfan_engine::path::join;
+use kernelfan_engine::{Blob, Digest, Ending, Input, Inputs, Key, Outcome, Role, Task};
 use kernelfan_inspect::Diagnostic;
 use memchr::memmem;
 
 use super::leading_includes::LeadingIncludes;
-use super::{Obstacle, bitcode_split};
+use super::Obstacle;
+use crate::backends::hip::RUNTIME_HEADER;
 use crate::compile::Compile;
-use crate::graph::{Reads, Step};
+use crate::graph::{Reads, Step, Stored};
 use crate::{BitcodeSplit, PRECOMPILED};
 
-/// The front end's outcome with a precompiled header. `None` if this compile can have no such header.
-pub(super) async fn run_front_end(
+/// The outcome of the step that `reading` makes for a precompiled header. `None` if this compile can have no such header.
+pub(super) async fn run(
     compile: &Compile,
     split: &BitcodeSplit,
+    reading: &(dyn Fn(Blob) -> Step + Sync),
     task: &Task,
 ) -> Result<Option<Outcome>, Obstacle> {
     if !compile.may_precompile || !split.can_precompile() {
@@ -27,8 +30,7 @@ pub(super) async fn run_front_end(
     };
     let leading = read_leading().await;
     let Some(header) = precompile(compile, split, &leading, task).await else { return Ok(None) };
-    let step = bitcode_split::front_end(compile, split, Some(header.outputs[0].clone()), task);
-    let front = compile.runner(task).run(&step).await;
+    let front = compile.runner(task).run(&reading(header.outputs[0].clone())).await;
     // A message about a precompiled file would not say how the source came to include it.
     let is_precompiled = |line: &str| {
         let mut read = header.inputs.iter().flat_map(|set| set.iter());
@@ -59,15 +61,17 @@ async fn precompile(
         &[split.precompile(&leading.names, task.files().epoch())],
         PRECOMPILED,
     );
-    let outcome =
-        compile.runner(task).run(&Step { reads: Reads::Headers(leading.names.clone()), ..step }).await;
+    let step = Step { reads: Reads::Headers(leading.names.clone()), stored: Stored::ForAll, ..step };
+    let outcome = compile.runner(task).run(&step).await;
     if !outcome.succeeded() || !outcome.is_reusable() || !outcome.log.is_empty() {
         return None;
     }
     let read = outcome.inputs.iter().flat_map(|set| set.iter()).filter(|input| input.file_digest().is_some());
     let read: Vec<_> = read.cloned().collect();
     // A header of the project's may be meant to be read twice, and `-include` finds it sooner than `<…>` does.
-    if read.iter().any(|input| input.path.is_in_project()) {
+    let is_hips = |folder: &String| read.iter().any(|input| *input.path == *join(folder, RUNTIME_HEADER));
+    let own: Vec<_> = split.include_folders().filter(|folder| !is_hips(folder)).map(|folder| join(folder, "")).collect();
+    if read.iter().any(|input| input.path.is_in_project() || own.iter().any(|own| input.path.starts_with(own))) {
         return None;
     }
     let key = Key::new("guards").list(outcome.inputs.iter().map(Inputs::digest)).list(&leading.guards);

@@ -162,6 +162,28 @@ impl Task {
         }
     }
 
+    /// As [`Task::cached`], for work that many launchers need at the same moment. One does it, and the others wait.
+    pub async fn cached_once(&self, key: Digest, produce: impl Future<Output = Outcome>) -> Outcome {
+        if let Some(stored) = self.look_up(key).await {
+            return stored;
+        }
+        let _lock = self.engine.machine.lock_work(key).await;
+        self.cached(key, produce).await
+    }
+
+    /// The stored outcome under `key`. A recheck finds none.
+    pub async fn look_up(&self, key: Digest) -> Option<Outcome> {
+        let stored = self.recall(key, &Roots::default()).await.filter(|_| !self.rechecks)?;
+        self.engine.shared.iter().for_each(|shared| shared.offer(key, &Roots::default(), &stored));
+        Some(stored)
+    }
+
+    /// Stores `outcome` in place of what `key` had, for a key that is known only once the outcome is.
+    pub async fn store(&self, key: Digest, outcome: &Outcome) {
+        self.remember(key, &Roots::default(), outcome).await;
+        self.engine.shared.iter().for_each(|shared| shared.offer(key, &Roots::default(), outcome));
+    }
+
     /// Runs `job` unless its result is stored, and stores it.
     pub async fn run_cached(&self, job: &Job) -> Outcome {
         self.cached(self.key_of(job).await, self.run(job)).await

@@ -1,0 +1,91 @@
+//! Gives cudafe++ and cicc their looser views of the preprocessed text, with the commands that those need.
+
+use std::sync::Arc;
+
+use kernelfan_engine::{Blob, Role, SCRATCH};
+
+use crate::graph::{DEPFILE, Lowering, PATH_OPTIONS, PREFIX, Step, Views, in_scratch};
+use crate::{CompilePlan, SourcePositions};
+
+/// nvcc gives cicc this option for `-fdevice-syntax-only`, which it has from this version on.
+const FRONT_END_ONLY: (&str, [u32; 2]) = ("--device-syntax-only", [12, 8]);
+/// Each of these has a compiler emit functions that nothing uses.
+const KEEPING_UNUSED: [&str; 4] = ["keep-inline", "keep-static", "keep-device-functions", "emit-all-decls"];
+const STUBS: &str = "prefix.stub.c";
+/// The code that cudafe++ writes declares this function, and leaves its definition to cicc's stubs.
+const STUBS_TEXT: &str = "static char __nv_init_managed_rt_with_module(void **) { return 0; }\n";
+
+/// `toolkit` is the folder that has nvcc's own headers.
+pub(super) fn add(steps: &mut [Step], plan: &CompilePlan, toolkit: &str) {
+    let words = || steps.iter().flat_map(|step| &step.commands[0]);
+    // nvcc's profile and its variables may add options that the plan has not seen.
+    let positions = steps.iter().map(|step| SourcePositions::of(&step.commands[0])).fold(plan.positions, Ord::max);
+    // In clang, the name of a lambda or an unnamed type has its file and line, and `__PRETTY_FUNCTION__` shows it.
+    let is_for_clang = words().any(|word| word == "--clang");
+    let keeps_unused = words().any(|word| KEEPING_UNUSED.iter().any(|part| word.contains(part)));
+    if positions != SourcePositions::None || is_for_clang || keeps_unused {
+        return;
+    }
+    let version: Vec<u32> = plan.toolchain.version.split('.').filter_map(|part| part.parse().ok()).collect();
+    let front_end_only = (version[..] >= FRONT_END_ONLY.1[..]).then_some(FRONT_END_ONLY.0);
+    let host_compile = steps.iter().find(|step| step.role == Role::HostCompile).cloned();
+    // The host's compile includes the stubs of one arch, so only that arch's front end is sure to be needed.
+    let has_stubs = |step: &Step| {
+        let mut inputs = host_compile.iter().flat_map(|host| &host.inputs);
+        step.role == Role::DeviceCompile && inputs.any(|file| step.writes(&file.id))
+    };
+    let (lead, toolkit) = (steps.iter().position(has_stubs), Arc::<str>::from(toolkit));
+    for (position, step) in steps.iter_mut().enumerate() {
+        let (mut check, mut lowering) = (check_of(step), None);
+        match (step.role, &host_compile) {
+            (Role::HostFrontEnd, Some(host)) => {
+                check.commands.push(host_check(host));
+                check.given.push((STUBS.into(), Blob::new(STUBS_TEXT.into())));
+            }
+            (Role::DeviceCompile, _) if step.outputs.last().is_some_and(|file| file.name.ends_with(".ptx")) => {
+                check.commands[0].splice(1..1, front_end_only.map(String::from));
+                let own_id = step.has("--gen_module_id_file").then_some("--module_id_file_name");
+                let values = ["--gen_device_file_name"].into_iter().chain(own_id).map(|option| step.value(option));
+                let files = values.map(|path| Some(path?.strip_prefix(&in_scratch(""))?.to_owned()));
+                // The lead cannot start before a step that writes the module's id has ended.
+                let lead = lead.filter(|lead| *lead != position && own_id.is_none());
+                lowering = files.collect::<Option<_>>().map(|files| Lowering { files, front_end_only, lead });
+            }
+            _ => continue,
+        }
+        step.views = Some(Views { toolkit: toolkit.clone(), check: Some(check.into()), lowering });
+    }
+}
+
+/// The same command on [`PREFIX`], with no trace of the source's name, so that sources share it.
+fn check_of(step: &Step) -> Step {
+    let mut command = with_prefix_files(&step.commands[0]);
+    if !step.has("--gen_module_id_file") {
+        command.insert(1, "--gen_module_id_file".into());
+    }
+    Step { environment: step.environment.clone(), is_local: true, ..Step::new(Role::Check, vec![command]) }
+}
+
+fn host_check(host: &Step) -> Vec<String> {
+    let command = &host.commands[0];
+    let end = command.iter().rposition(|word| word == "-MD").filter(|_| host.has(&in_scratch(DEPFILE)));
+    [&with_prefix_files(&command[..end.unwrap_or(command.len())])[..], &["-fsyntax-only".into()]].concat()
+}
+
+fn with_prefix_files(command: &[String]) -> Vec<String> {
+    let renamed = |(before, word): (&String, &String)| {
+        let (folder, name) = match word.strip_prefix(&in_scratch("")) {
+            Some(name) => (in_scratch(""), name),
+            None => (String::new(), word.as_str()),
+        };
+        let names_file = word.starts_with(SCRATCH) || before.ends_with("_file_name") || PATH_OPTIONS.contains(&&**before);
+        match name.rsplit_once('.') {
+            _ if word.starts_with("--orig_src_path_name=") || word.starts_with("--frandom-seed=") => None,
+            Some((_, "ii")) if names_file => Some(folder + PREFIX),
+            _ if names_file && name.ends_with(".stub.c") => Some(folder + STUBS),
+            Some((_, extension)) if names_file => Some(format!("{folder}prefix.{extension}")),
+            _ => Some(word.clone()),
+        }
+    };
+    [command[0].clone()].into_iter().chain(command.iter().zip(&command[1..]).filter_map(renamed)).collect()
+}
