@@ -5,12 +5,13 @@ use std::io;
 /// Ends the name of a compressed file. A release that cannot read one then takes it for a miss, and not for damage.
 pub(crate) const EXTENSION: &str = "zst";
 
-/// `None` if it would save no block of the disk. A build script compresses nothing, since its code is not optimized.
+/// `None` if it would save little. A build script compresses nothing, since its code is not optimized.
 pub(crate) fn compress(bytes: &[u8]) -> Option<Vec<u8>> {
     #[cfg(feature = "compression")]
     if bytes.len() as u64 > crate::folder::BLOCK {
-        // What is compressed already, such as a fatbin, would only become slower to read.
-        return zstd::bulk::compress(bytes, 3).ok().filter(|packed| packed.len() < bytes.len() / 3 * 2);
+        // A fatbin or a precompiled header shrinks little, and would mostly become slower to read.
+        let most = if bytes.len() < 8 << 20 { bytes.len() / 3 * 2 } else { bytes.len() / 3 };
+        return zstd::bulk::compress(bytes, 3).ok().filter(|packed| packed.len() < most);
     }
     let _ = bytes;
     None

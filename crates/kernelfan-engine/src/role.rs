@@ -43,6 +43,8 @@ pub enum Role {
     HostFrontEnd,
     /// Compiles the host code.
     HostCompile,
+    /// Makes the object of the host's assembly and the fatbin.
+    HostAssemble,
     /// Packs the code for several archs into one file.
     Bundle,
     /// Links objects or bitcode.

@@ -9,12 +9,14 @@
 //! Internal to kernelfan: this API may change in any release.
 
 mod declaration;
+mod host_code;
 mod lexer;
 mod lowered;
 mod origins;
 mod syntax;
 mod text;
 
+pub use host_code::host_code;
 pub use lexer::Name;
 pub use lowered::Lowered;
 pub use text::{Prefix, Text};

@@ -152,7 +152,7 @@ fn source_names(word: &[u8]) -> Vec<Name> {
 }
 
 /// Writes tokens in a form that does not depend on where they stood in the source.
-struct Speller<'a> {
+pub(crate) struct Speller<'a> {
     /// Each numbered name, with the order in which it first appeared.
     numbers: FxHashMap<&'a [u8], usize>,
     /// The namespaces that are named after the module, as they are mangled.
@@ -160,12 +160,12 @@ struct Speller<'a> {
 }
 
 impl<'a> Speller<'a> {
-    fn new(module_id: &[u8]) -> Self {
+    pub(crate) fn new(module_id: &[u8]) -> Self {
         let mangled = |start: &str| [format!("{}{start}", start.len() + module_id.len()).as_bytes(), module_id].concat();
         Self { numbers: FxHashMap::default(), namespaces: ["_INTERNAL", "_GLOBAL__N_"].map(mangled) }
     }
 
-    fn write(&mut self, token: &Token<'a>, bytes: &mut Vec<u8>) {
+    pub(crate) fn write(&mut self, token: &Token<'a>, bytes: &mut Vec<u8>) {
         if token.kind != Kind::Word {
             return Token { gap: token.gap.min(1), ..*token }.write(bytes);
         }

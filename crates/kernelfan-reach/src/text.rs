@@ -11,7 +11,7 @@ use crate::syntax::Form;
 /// The language calls these without naming them, as in a range-for or a structured binding.
 const CALLED_UNNAMED: [&str; 3] = ["begin", "end", "get"];
 /// These put a line, a column or a path into the code after preprocessing.
-const POSITION_BUILT_INS: [&str; 5] =
+pub(crate) const POSITION_BUILT_INS: [&str; 5] =
     ["__builtin_LINE", "__builtin_COLUMN", "__builtin_FILE", "__builtin_FILE_NAME", "__builtin_source_location"];
 
 /// A preprocessed text. No digest of it covers blank lines, line numbers or paths.

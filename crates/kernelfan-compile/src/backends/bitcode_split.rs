@@ -150,8 +150,9 @@ impl BitcodeSplit {
             ..includes.iter().flat_map(|name| ["-include", name]),
             "-emit-pch",
             "-fno-pch-timestamp",
-            // Otherwise every source instantiates the templates that these headers use, which is most of its time.
-            "-fpch-instantiate-templates",
+            // Otherwise every source instantiates the templates that these headers use, which is most of its time. Host
+            // code calls many of those, and would then have its functions and strings in another order.
+            ..self.call.has("-fcuda-is-device").then_some("-fpch-instantiate-templates"),
             "-o",
             Word::Output,
             ..["-x", &self.call.language, NULL_DEVICE]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use kernelfan_engine::{Blob, Role, SCRATCH};
 
-use crate::graph::{DEPFILE, Lowering, PATH_OPTIONS, PREFIX, Step, Views, in_scratch};
+use super::cuda_host;
+use crate::graph::{Lowering, PATH_OPTIONS, PREFIX, Step, Views, in_scratch};
 use crate::{CompilePlan, SourcePositions};
 
 /// nvcc gives cicc this option for `-fdevice-syntax-only`, which it has from this version on.
@@ -16,7 +17,7 @@ const STUBS: &str = "prefix.stub.c";
 const STUBS_TEXT: &str = "static char __nv_init_managed_rt_with_module(void **) { return 0; }\n";
 
 /// `toolkit` is the folder that has nvcc's own headers.
-pub(super) fn add(steps: &mut [Step], plan: &CompilePlan, toolkit: &str) {
+pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
     let words = || steps.iter().flat_map(|step| &step.commands[0]);
     // nvcc's profile and its variables may add options that the plan has not seen.
     let positions = steps.iter().map(|step| SourcePositions::of(&step.commands[0])).fold(plan.positions, Ord::max);
@@ -55,6 +56,7 @@ pub(super) fn add(steps: &mut [Step], plan: &CompilePlan, toolkit: &str) {
         }
         step.views = Some(Views { toolkit: toolkit.clone(), check: Some(check.into()), lowering });
     }
+    cuda_host::split(steps);
 }
 
 /// The same command on [`PREFIX`], with no trace of the source's name, so that sources share it.
@@ -67,9 +69,7 @@ fn check_of(step: &Step) -> Step {
 }
 
 fn host_check(host: &Step) -> Vec<String> {
-    let command = &host.commands[0];
-    let end = command.iter().rposition(|word| word == "-MD").filter(|_| host.has(&in_scratch(DEPFILE)));
-    [&with_prefix_files(&command[..end.unwrap_or(command.len())])[..], &["-fsyntax-only".into()]].concat()
+    [&with_prefix_files(cuda_host::without_depfile(host))[..], &["-fsyntax-only".into()]].concat()
 }
 
 fn with_prefix_files(command: &[String]) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 pub(crate) mod bitcode_split;
 mod cuda;
+mod cuda_host;
 pub mod cuda_steps;
 mod cuda_views;
 pub(crate) mod hip;

@@ -3,7 +3,8 @@
 
 use futures_util::future::{join_all, select};
 use kernelfan_engine::path::{file_name, parent};
-use kernelfan_engine::{Blob, BoxFuture, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task};
+use kernelfan_engine::{Blob, BoxFuture, Ending, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task};
+use kernelfan_reach::Lowered;
 use tokio::sync::{Notify, SetOnce};
 
 use super::{DEPFILE, LINK_DEPFILE, Reads, Step, Stored, Tracking, views};
@@ -41,7 +42,7 @@ impl Runner<'_> {
             }
             let job = self.job(step, given);
             Some(match &step.views {
-                _ if !is_cacheable => (self.task.run(&job).await, None),
+                _ if !is_cacheable => (self.run_prepared(step, &job).await, None),
                 Some(views) => Box::pin(views::run(self, step, views, job, &outcomes)).await,
                 None => (self.run_job(step, job).await, None),
             })
@@ -75,19 +76,37 @@ impl Runner<'_> {
         if step.stored == Stored::Never {
             return self.task.run_shared(&job).await;
         }
-        let may_store = |outcome: &Outcome| step.stored != Stored::IfSilent || outcome.log.is_empty();
-        let key = step.salted(self.task.key_of(&job).await);
+        let mut loose = None;
+        if step.stored == Stored::ByHostCode {
+            let job = job.clone();
+            loose = self.task.compute(move |_| views::host_code_key(job)).await;
+        }
+        let may_store = |outcome: &Outcome| match step.stored {
+            Stored::ByHostCode if outcome.outputs.iter().any(|blob| Lowered::has_numbered_name(blob.bytes())) => false,
+            Stored::ByHostCode | Stored::IfSilent => outcome.log.is_empty(),
+            _ => true,
+        };
+        let key = step.salted(loose.unwrap_or(self.task.key_of(&job).await));
         let produce = Box::pin(async {
             if let Some(shortcut) = &self.shortcut
                 && let Some(outcome) = shortcut(Step { given: job.given.clone(), ..step.clone() }, self.task).await
             {
                 return outcome;
             }
-            self.task.run(&job).await
+            self.run_prepared(step, &job).await
         });
         match step.stored {
             Stored::ForAll => self.task.cached_once(key, produce).await,
             _ => self.task.cached_if(key, &Roots::default(), produce, may_store).await,
+        }
+    }
+
+    async fn run_prepared(&self, step: &Step, job: &Job) -> Outcome {
+        let Some(prepare) = step.prepare else { return self.task.run(job).await };
+        let given = job.given.clone();
+        match self.task.compute(move |_| prepare(&given)).await {
+            Some(given) => self.task.run(&Job { given, ..job.clone() }).await,
+            None => Outcome::bare(Ending::Failed),
         }
     }
 

@@ -32,6 +32,8 @@ pub struct Step {
     pub inputs: Vec<StepFile>,
     /// Files that an earlier graph wrote, by their names in its scratch folder.
     pub given: Vec<(String, Blob)>,
+    /// Makes the files that its commands get of those above. `None` fails the step.
+    pub prepare: Option<Prepare>,
     pub outputs: Vec<StepFile>,
     pub stored: Stored,
     /// Set if it reads preprocessed text, and may be looked up by less than all of that.
@@ -45,6 +47,8 @@ pub struct Step {
     /// Tells from a failed command's exit and output what kind of failure it was.
     pub classify: fn(Exit, &str) -> Ending,
 }
+
+type Prepare = fn(&[(String, Blob)]) -> Option<Vec<(String, Blob)>>;
 
 /// What a step reads besides its tools and the files of other steps.
 #[derive(Clone, PartialEq)]
@@ -84,7 +88,7 @@ impl StepFile {
     }
 }
 
-/// When a step's result is stored under its exact inputs.
+/// When a step's result is stored.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stored {
     Never,
@@ -93,6 +97,8 @@ pub enum Stored {
     ForAll,
     /// Only if it printed nothing, since its messages quote files that are not among its inputs.
     IfSilent,
+    /// The same, but its inputs are host code that nvcc's programs wrote, and only what makes code of them counts.
+    ByHostCode,
 }
 
 impl Step {
@@ -107,6 +113,7 @@ impl Step {
             reads: Reads::Nothing,
             inputs: Vec::new(),
             given: Vec::new(),
+            prepare: None,
             outputs: Vec::new(),
             stored: Stored::Always,
             views: None,

@@ -12,7 +12,7 @@
 use std::sync::Arc;
 
 use kernelfan_engine::{Blob, Digest, Ending, Job, Key, Outcome, Role};
-use kernelfan_reach::{Lowered, Name, Text};
+use kernelfan_reach::{Lowered, Name, Text, host_code};
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
@@ -103,6 +103,13 @@ pub(super) async fn run<'a>(
     let bases = [without_paths(&bare), bare].map(|job| step.salted(job.key().finish()));
     let lead = views.lowering.as_ref().and_then(|lowering| graph.get(lowering.lead?));
     Viewer { runner, views, job, exact, source, text, bases, lead }.look_up_or_run().await
+}
+
+/// The key of a job of the host's compiler that leaves out line numbers and device code, if those cannot matter.
+pub(super) fn host_code_key(mut job: Job) -> Option<Digest> {
+    let given = std::mem::take(&mut job.given);
+    let code = host_code(&Vec::from_iter(given.iter().map(|(_, blob)| blob.bytes())))?;
+    Some(job.key().list(given.iter().map(|(name, _)| name)).part(code).finish())
 }
 
 fn without_paths(job: &Job) -> Job {
