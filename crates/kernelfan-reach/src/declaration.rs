@@ -22,6 +22,8 @@ pub(crate) struct Declaration {
     pub(crate) declares: Vec<Name>,
     /// Without repeats, and with its own names.
     pub(crate) mentions: Vec<Name>,
+    /// Sums up which of those the system headers have, since they declare some names only for some archs.
+    pub(crate) system_mentions: u64,
     /// It is reached even if nothing names it.
     pub(crate) is_root: bool,
     /// Whether it draws a warning depends on whether anything uses it.
@@ -108,7 +110,8 @@ impl Splitter {
         let host_warns = is_static && !is_device_only && (!is_inline || form == Form::Prototype && !shape.is_template);
         let warns_if_unused = inclusion == 0 || self.scopes.contains(&true) || host_warns;
         let is_emitted = match form {
-            Form::Function => !is_inline && !is_static || shape.is_specialization && !shape.is_template,
+            // Without optimization, the host's compiler emits even a static function that nothing uses.
+            Form::Function => !is_inline || shape.is_specialization && !shape.is_template,
             Form::Prototype | Form::Type | Form::Assertion => false,
             _ => true,
         };
@@ -139,6 +142,8 @@ impl Splitter {
             has_device_code: contents.has_device_code,
             is_constexpr,
             signature: is_device_only.then(|| Signature::of(tokens, range.start..signature_end)),
+            system_mentions: (contents.mentions.iter().filter(|name| tokens.system_names.contains(name)))
+                .fold(0, |sum, name| sum ^ name),
             mentions: contents.mentions,
             inclusion,
             end: tokens.list[range.end - 1].end,

@@ -151,7 +151,7 @@ impl Text {
         self.digest(&self.reach(&is_root, &[], &followed), &|declaration| match &declaration.signature {
             _ if declaration.form == Form::SystemText => None,
             Some(signature) if !declaration.is_constexpr => Some(signature.digest),
-            _ => Some(declaration.digest),
+            _ => Some(Key::new("host").part(declaration.digest).part(declaration.system_mentions.to_le_bytes()).finish()),
         })
     }
 
@@ -179,13 +179,23 @@ impl Text {
         self.fingerprints().into_iter().map(|(_, fingerprint)| fingerprint).collect()
     }
 
+    /// Those of another arch's `fingerprints` that are of its own declarations without device code.
+    pub fn without_device_code(&self, fingerprints: &[u64]) -> Vec<u64> {
+        let theirs: FxHashSet<_> = fingerprints.iter().collect();
+        let own = self.fingerprints().into_iter().filter(|(at, _)| !self.declarations[*at].has_device_code);
+        own.map(|(_, print)| print).filter(|print| theirs.contains(print)).collect()
+    }
+
     fn fingerprints(&self) -> Vec<(usize, u64)> {
         // These cover the declarations so far: those of each name, and those that may declare anything.
         let (mut named, mut unnamed) = (FxHashMap::<Name, Digest>::default(), Digest::of(b""));
         let mut found = Vec::new();
         for (position, declaration) in self.declarations.iter().enumerate() {
+            // System headers are in every key, and differ between archs.
+            let own = (declaration.form != Form::SystemText).then_some(declaration.digest);
             let earlier = declaration.mentions.iter().filter_map(|name| named.get(name));
-            let digest = Key::new("context").part(unnamed).part(declaration.digest).list(earlier).finish();
+            let key = Key::new("context").part(unnamed).list(own).list(earlier);
+            let digest = key.part(declaration.system_mentions.to_le_bytes()).finish();
             // A declaration mentions its own names, so its digest covers their earlier declarations.
             named.extend(declaration.declares.iter().map(|name| (*name, digest)));
             if is_unnamed(declaration) {

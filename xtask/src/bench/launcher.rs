@@ -27,7 +27,7 @@ const GGML_EDITS: [Edit; 3] = [
         "\n    GGML_API struct ggml_tensor * ggml_added(struct ggml_tensor * a, int n);",
     ),
     ("a member in a host struct of common.cuh", COMMON, "struct ggml_backend_cuda_context {", "\n    int added = 0;"),
-    ("a device function of common.cuh that few sources call", COMMON, "    return powf(base, exph)", " * 2.0f"),
+    ("a device function of common.cuh that few sources call", COMMON, "x = fmaxf(x, __shfl_xor_sync(0xffffffff, x, offset, width))", " + 1e-30f"),
 ];
 
 const HIP_EDITS: [Edit; 3] = [

@@ -1,5 +1,6 @@
 //! `cargo xtask replay`: builds the last commits of a CMake project under each launcher, and compares the times.
 
+mod device_code;
 pub(crate) mod race;
 
 use std::path::{Path, PathBuf};

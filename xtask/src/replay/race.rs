@@ -8,14 +8,12 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use object::{Object, ObjectSection};
 use serde_json::Value;
 
+use super::device_code::is_equal;
 use crate::programs::output;
 use crate::servers::Server;
 use crate::setup;
-
-const DEVICE_SECTIONS: [&str; 4] = [".nv_fatbin", "__nv_relfatbin", ".hip_fatbin", "__CLANG_OFFLOAD_BUNDLE__hip"];
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub(crate) enum Launcher {
@@ -168,9 +166,9 @@ impl Race {
             Ok(start.elapsed().as_secs_f64())
         })?;
         for object in &objects {
-            let code = |(launcher, _): &(Launcher, PathBuf)| device_code(&self.folder.join(format!("parked/{launcher}/{object}")));
-            let [ours, theirs] = [&self.launchers[0], &self.launchers[1]].map(code);
-            ensure!(ours? == theirs?, "the device code of {object} differs from that with {}", self.launchers[1].0);
+            let (peer, cuobjdump) = (self.launchers[1].0, || self.program("cuobjdump"));
+            let paths = [Launcher::Kernelfan, peer].map(|launcher| self.folder.join(format!("parked/{launcher}/{object}")));
+            ensure!(is_equal(&paths, &cuobjdump)?, "the device code of {object} differs from that with {peer}");
         }
         let stats = output(self.program(&self.launchers[0].1).args(["cache", "stats"]))?;
         ensure!(!stats.contains("plain"), "kernelfan left calls to the plain compiler:\n{stats}");
@@ -178,10 +176,3 @@ impl Race {
     }
 }
 
-fn device_code(path: &Path) -> Result<Vec<Vec<u8>>> {
-    let bytes = fs::read(path)?;
-    let file = object::File::parse(&*bytes)?;
-    let is_wanted = |name: &str| DEVICE_SECTIONS.iter().any(|start| name.starts_with(start));
-    let sections = file.sections().filter(|section| section.name().is_ok_and(is_wanted));
-    sections.map(|section| Ok(section.data()?.into())).collect()
-}

@@ -1,8 +1,9 @@
 //! Gives cudafe++ and cicc their looser views of the preprocessed text, with the commands that those need.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kernelfan_engine::{Blob, Role, SCRATCH};
+use kernelfan_engine::{Blob, Key, Role, SCRATCH};
 
 use super::cuda_host;
 use crate::graph::{Lowering, PATH_OPTIONS, PREFIX, Step, Views, in_scratch};
@@ -10,6 +11,7 @@ use crate::{CompilePlan, SourcePositions};
 
 /// nvcc gives cicc this option for `-fdevice-syntax-only`, which it has from this version on.
 const FRONT_END_ONLY: (&str, [u32; 2]) = ("--device-syntax-only", [12, 8]);
+const SEED: (&str, [u32; 2]) = ("--frandom-seed", [12, 9]);
 /// Each of these has a compiler emit functions that nothing uses.
 const KEEPING_UNUSED: [&str; 4] = ["keep-inline", "keep-static", "keep-device-functions", "emit-all-decls"];
 const STUBS: &str = "prefix.stub.c";
@@ -29,6 +31,9 @@ pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
     }
     let version: Vec<u32> = plan.toolchain.version.split('.').filter_map(|part| part.parse().ok()).collect();
     let front_end_only = (version[..] >= FRONT_END_ONLY.1[..]).then_some(FRONT_END_ONLY.0);
+    if version[..] >= SEED.1[..] {
+        seed_module_id(steps);
+    }
     let host_compile = steps.iter().find(|step| step.role == Role::HostCompile).cloned();
     // The host's compile includes the stubs of one arch, so only that arch's front end is sure to be needed.
     let has_stubs = |step: &Step| {
@@ -48,8 +53,9 @@ pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
                 let own_id = step.has("--gen_module_id_file").then_some("--module_id_file_name");
                 let values = ["--gen_device_file_name"].into_iter().chain(own_id).map(|option| step.value(option));
                 let files = values.map(|path| Some(path?.strip_prefix(&in_scratch(""))?.to_owned()));
-                // The lead cannot start before a step that writes the module's id has ended.
-                let lead = lead.filter(|lead| *lead != position && own_id.is_none());
+                // The lead cannot start before a step that writes the module's id has ended. And older toolkits
+                // declare some host functions, such as those for bfloat16, only for some archs.
+                let lead = lead.filter(|lead| *lead != position && own_id.is_none() && front_end_only.is_some());
                 lowering = files.collect::<Option<_>>().map(|files| Lowering { files, front_end_only, lead });
             }
             _ => continue,
@@ -57,6 +63,20 @@ pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
         step.views = Some(Views { toolkit: toolkit.clone(), check: Some(check.into()), lowering });
     }
     cuda_host::split(steps);
+}
+
+/// A source with no external definition gets a random module's id, which can reach its PTX. Each edit of host code would
+/// then compile the device code too. So the id is made of the defines, which tell two objects of one source apart.
+fn seed_module_id(steps: &mut [Step]) {
+    let preprocess = steps.iter().filter(|step| step.reads_source()).flat_map(|step| step.commands[0].windows(2));
+    // nvcc's own defines are joined to their option, and the user's are not.
+    let defines: BTreeSet<_> = preprocess.filter(|pair| pair[0] == "-D").map(|pair| &pair[1]).collect();
+    let seed = u32::from_le_bytes(*Key::new("module").list(defines).finish().as_bytes().first_chunk().unwrap());
+    // The ids of relocatable objects must differ even then.
+    let is_random = |step: &&mut Step| step.has("--gen_module_id_file") && !step.has(SEED.0) && !step.has("--device-c");
+    for step in steps.iter_mut().filter(is_random) {
+        step.commands[0].splice(1..1, [SEED.0.into(), seed.to_string()]);
+    }
 }
 
 /// The same command on [`PREFIX`], with no trace of the source's name, so that sources share it.
@@ -80,7 +100,7 @@ fn with_prefix_files(command: &[String]) -> Vec<String> {
         };
         let names_file = word.starts_with(SCRATCH) || before.ends_with("_file_name") || PATH_OPTIONS.contains(&&**before);
         match name.rsplit_once('.') {
-            _ if word.starts_with("--orig_src_path_name=") || word.starts_with("--frandom-seed=") => None,
+            _ if word.starts_with("--orig_src_path_name=") || word == SEED.0 || before == SEED.0 => None,
             Some((_, "ii")) if names_file => Some(folder + PREFIX),
             _ if names_file && name.ends_with(".stub.c") => Some(folder + STUBS),
             Some((_, extension)) if names_file => Some(format!("{folder}prefix.{extension}")),

@@ -127,13 +127,13 @@ fn without_paths(job: &Job) -> Job {
 impl<'a> Viewer<'a> {
     async fn look_up_or_run(self) -> (Outcome, Option<Self>) {
         let reached = self.keys(Key::new("reached").part(self.text.reached()));
-        if let Some(stored) = self.look_up_checked(reached).await {
+        if let Some(stored) = self.look_up_checked(reached, Vec::new()).await {
             return (stored, None);
         }
         let is_likely_unchanged = self.has_known_source().await;
         let like_lead = if is_likely_unchanged { self.like_lead_keys().await } else { None };
-        if let Some(keys) = like_lead
-            && let Some(stored) = self.look_up_checked(keys).await
+        if let Some((keys, checked)) = like_lead
+            && let Some(stored) = self.look_up_checked(keys, checked).await
         {
             self.store_if_silent(reached, &stored, self.module_id(&self.job, &stored)).await;
             return (stored, None);
@@ -148,7 +148,7 @@ impl<'a> Viewer<'a> {
 
     /// The lead may finish later than this step, and the next steps need not wait for that.
     pub(super) async fn store_like_lead(self, outcome: &Outcome) {
-        if let Some(keys) = self.like_lead_keys().await {
+        if let Some((keys, _)) = self.like_lead_keys().await {
             self.store_if_silent(keys, outcome, self.module_id(&self.job, outcome)).await;
         }
     }
@@ -164,21 +164,23 @@ impl<'a> Viewer<'a> {
     }
 
     /// Host code decides which kernels are instantiated, and in which order. If it is the same for two archs, the
-    /// front end need only run for one of them to show that an edit has not changed that.
-    async fn like_lead_keys(&self) -> Option<[Digest; 2]> {
+    /// front end need only run for one of them to show that an edit has not changed that. Also gives the
+    /// unreached declarations that the lead has checked, where that holds for this arch too.
+    async fn like_lead_keys(&self) -> Option<([Digest; 2], Vec<u64>)> {
         let lead = self.lead.filter(|_| self.check().is_some())?.wait().await.as_ref()?;
-        let Evidence { host_part, device_code, .. } = lead.metadata();
+        let Evidence { checked, host_part, device_code } = lead.metadata();
         let code = device_code.filter(|_| lead.log.is_empty() && host_part == Some(self.text.host_part()))?;
         let own = self.text.device_part(&code.names);
-        Some(self.keys(Key::new("like the lead").list([own, code.lowered, code.functions, code.source])))
+        let keys = self.keys(Key::new("like the lead").list([own, code.lowered, code.functions, code.source]));
+        Some((keys, self.text.without_device_code(&checked)))
     }
 
     /// The result under one of `keys`, if no declaration that they leave out has a message now.
-    async fn look_up_checked(&self, keys: [Digest; 2]) -> Option<Outcome> {
+    async fn look_up_checked(&self, keys: [Digest; 2], checked: Vec<u64>) -> Option<Outcome> {
         let (check, task) = (self.check()?, self.runner.task);
         let (key, stored) = self.look_up(keys).await?;
         let evidence: Evidence = stored.metadata();
-        let prefix = self.text.unchecked_prefix(&evidence.checked);
+        let prefix = self.text.unchecked_prefix(&[checked, evidence.checked].concat());
         let stored = self.with_evidence(stored, evidence.device_code);
         let Some(prefix) = prefix else { return Some(stored) };
         let run = async {
