@@ -38,16 +38,7 @@ fn recheck_replaces_a_wrong_result_of_a_step_too() {
         Digest::parse(project.build(arguments).exits(0).units()[0]["blake3"].as_str().unwrap()).unwrap()
     };
     let (wrong, right) = (digest_with(&["-DVALUE=2"]), digest_with(&["-DVALUE=1"]));
-    // Every record of the right code now names the wrong code, as if an input were missing from their keys.
-    let records = project.beside("cache/kernelfan-v1/records");
-    for (path, bytes) in files_in(&records) {
-        let key = Digest::parse(path.rsplit('/').next().unwrap()).unwrap();
-        let mut record = verify_checksum(key, &bytes).unwrap().to_vec();
-        if let Some(at) = record.windows(32).position(|window| window == right.as_bytes()) {
-            record[at..at + 32].copy_from_slice(wrong.as_bytes());
-            std::fs::write(records.join(path), add_checksum(key, &record)).unwrap();
-        }
-    }
+    swap_in_records(&project, right, wrong);
     project.shell("rm -r target");
     assert_eq!(digest_with(&["-DVALUE=1"]), wrong);
     project.build(&["-DVALUE=1", "--recheck"]).exits(1).says("differs from the cached one");
@@ -70,4 +61,17 @@ fn recheck_names_the_units_that_differ_from_the_cache() {
         .says("affects: gfx906");
     assert_eq!(run.column("status"), ["built", "failed"]);
     project.build(&["--recheck", "-t", "gfx900"]).exits(0).compiles(1);
+}
+
+/// Every record of the right code then names the wrong code, as if an input were missing from their keys.
+pub(crate) fn swap_in_records(project: &Project, right: Digest, wrong: Digest) {
+    let records = project.beside("cache/kernelfan-v1/records");
+    for (path, bytes) in files_in(&records) {
+        let key = Digest::parse(path.rsplit('/').next().unwrap()).unwrap();
+        let mut record = verify_checksum(key, &bytes).unwrap().to_vec();
+        if let Some(at) = record.windows(32).position(|window| window == right.as_bytes()) {
+            record[at..at + 32].copy_from_slice(wrong.as_bytes());
+            std::fs::write(records.join(path), add_checksum(key, &record)).unwrap();
+        }
+    }
 }

@@ -5,8 +5,11 @@ use crate::support::project::{KERNEL, PLAIN, Project, files_in};
 #[test]
 fn the_cache_stays_under_its_cap_and_keeps_the_newest() {
     const CAP: usize = 400_000;
-    let source =
-        format!("__constant int table[12000] = {{VALUE}};\n{}", KERNEL.replace("VALUE", "table[*out]"));
+    // Random numbers are not compressed.
+    let mut random = fastrand::Rng::with_seed(1);
+    let numbers: Vec<_> = (0..12000).map(|_| random.i32(..).to_string()).collect();
+    let table = format!("__constant int table[] = {{VALUE, {}}};", numbers.join(", "));
+    let source = format!("{table}\n{}", KERNEL.replace("VALUE", "table[*out]"));
     let project = Project::with_kernel(&source, &format!("cache-size = {CAP}")).cold();
     let build = |value: u32| project.build(&[&format!("-DVALUE={value}")]).exits(0).says_times("warning", 0);
     for value in 1..8 {

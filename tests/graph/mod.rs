@@ -4,4 +4,5 @@ pub(crate) mod bitcode_split;
 pub(crate) mod incremental;
 pub(crate) mod linking;
 pub(crate) mod objects;
+pub(crate) mod reach;
 pub(crate) mod shortcuts;

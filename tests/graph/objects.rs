@@ -27,7 +27,7 @@ pub(crate) fn object(file: &str, source: &str, targets: &str, more: &str) -> Pro
         "{quick}\ntargets = {:?}\n[[kernel]]\nsource = '{file}'\nemit = 'object'\n{more}",
         Vec::from_iter(targets.split(' '))
     );
-    Project::new(&[("targets.toml", &manifest), (file, source)])
+    Project::new(&[("targets.toml", &manifest), (file, source)]).with_light_cuda()
 }
 
 /// A build, and how many jobs of each of these roles it ran.

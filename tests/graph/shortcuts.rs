@@ -5,7 +5,7 @@ use crate::support::cases;
 use crate::support::project::{Project, strings};
 
 fn logged(manifest: &str, files: &[(&str, &str)]) -> Project {
-    let mut project = Project::new(files);
+    let mut project = Project::new(files).with_light_cuda();
     project.write("targets.toml", manifest);
     project.set_variable("KERNELFAN_LOG", project.beside("log"));
     project
@@ -96,7 +96,7 @@ fn a_cuda_comment_compiles_nothing_unless_line_numbers_reach_the_output_or_a_mes
             ("*v = 1;", "emit = 'object'", [0, 0]),
             ("*v = __LINE__;", "", [1, 1]),
             ("*v = __builtin_LINE();", "", [1, 1]),
-            ("int unused;", "", [1, 0]),
+            ("int unused;", "", [0, 0]),
             ("*v = 1;", "debug = true", [1, 0]),
         ],
     ) {
@@ -121,6 +121,8 @@ fn share_ptx_runs_cicc_once_for_equal_text_whatever_else_is_built() {
         "targets = ['sm_100', 'sm_103', 'sm_103a', 'sm_120']\nstd = 'c++14'\nshare-ptx = true\n[[kernel]]\nsource = 'k.cu'",
         &[("k.cu", source)],
     );
+    // The toolkit's own headers decide which archs see equal text.
+    project.shell("rm -f cuda_runtime.h");
     let (run, counts) = build_counting(&project, &[], ["preprocess", "device-compile", "assemble"]);
     // Besides each target's own text, that of sm_90 is compared.
     assert_eq!(counts, [5, 3, 4]);

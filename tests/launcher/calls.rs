@@ -16,7 +16,7 @@ pub(crate) fn hip() -> String {
 const SMALL: &str = "#include \"v.h\"\nextern \"C\" __global__ void k(int *v) { *v = VALUE; }\n";
 
 pub(crate) fn logged(files: &[(&str, &str)]) -> Project {
-    let mut project = Project::new(files);
+    let mut project = Project::new(files).with_light_cuda();
     project.set_variable("KERNELFAN_LOG", project.beside("log"));
     project
 }
@@ -206,6 +206,7 @@ fn a_cache_that_cannot_be_written_costs_only_time() {
 #[test]
 fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
     let project = small();
+    project.shell("rm -f cuda_runtime.h");
     let call = |archs: &str| {
         format!(
             "mkdir -p a; cd a; $KERNELFAN nvcc -std=c++14 -arch=compute_80 -code={archs} -c $OLDPWD/k.cu -o k.o"
@@ -215,10 +216,10 @@ fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
         |line: &str| jobs_of(&project, line, ["preprocess", "device-compile", "assemble", "host-compile"]);
     assert_eq!(counts(&call("sm_80")), [2, 1, 1, 1]);
     assert_eq!(counts(&call("sm_80").replace(" a;", " b;")), [0; 4]);
-    assert_eq!(counts(&call("sm_80,sm_86")), [2, 0, 1, 1]);
+    assert_eq!(counts(&call("sm_80,sm_86")), [2, 0, 1, 0]);
     project.write("k.cu", format!("// A comment.\n{SMALL}"));
     assert_eq!(counts(&call("sm_80")), [2, 0, 0, 0]);
-    assert_eq!(counts(&format!("cp -r . ../other; cd ../other; {}", call("sm_80"))), [2, 0, 0, 1]);
+    assert_eq!(counts(&format!("cp -r . ../other; cd ../other; {}", call("sm_80"))), [2, 0, 0, 0]);
     project.shell("nvcc -std=c++14 -arch=compute_80 -code=sm_80 -c $PWD/../other/k.cu -o plain.o");
     assert_eq!(contents(&project, "../other/a/k.o"), contents(&project, "plain.o"));
 }

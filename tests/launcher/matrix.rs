@@ -1,6 +1,6 @@
 //! A seeded matrix of flags, variables and edits gives the same through the launcher as through the plain compiler.
 
-use super::calls::{contents, logged, run_line};
+use super::calls::{contents, jobs_of, logged, run_line};
 use crate::support::cases;
 use crate::support::project::Project;
 
@@ -172,13 +172,11 @@ fn link_time_code_names_the_header_of_its_own_build_folder() {
 #[test]
 fn two_objects_of_a_source_without_external_definitions_link_and_each_is_cached() {
     let project = logged(&[("k.cu", "template <class V> __global__ void fill(V *p) { *p = 1; }\n")]);
-    project.shell(
-        "$KERNELFAN nvcc -dc k.cu -o a.o; $KERNELFAN nvcc -dc k.cu -o b.o; $KERNELFAN nvcc -dc k.cu -o a.o",
-    );
+    project.shell("$KERNELFAN nvcc -dc k.cu -o a.o; $KERNELFAN nvcc -dc k.cu -o b.o");
+    assert_eq!(jobs_of(&project, "$KERNELFAN nvcc -dc k.cu -o a.o", ["preprocess"]), [0]);
     let [a, b] =
         ["a.o", "b.o"].map(|object| project.shell(&format!("nm {object} | grep -o '__fatbinwrap.*'")));
     assert_ne!(a, b);
-    assert_eq!(project.run(&["cache", "stats", "--format=json"]).json()["launcher"]["hits"], 1);
 }
 
 #[test]

@@ -9,7 +9,7 @@ const EDITS: &str = include_str!("../fixtures/edits.txt");
 /// The folder with the small headers that stand in for CUDA's and HIP's.
 pub(crate) const LIGHT_HEADERS: &str = "tests/fixtures/light";
 
-const NVCC: &str = "nvcc -std=c++17 -extended-lambda -I$LIGHT -Xcompiler -D__COMMON_FUNCTIONS_H__ -MD -MF k.d k.cu -o k.o";
+const NVCC: &str = "nvcc -std=c++17 -extended-lambda -I$LIGHT -MD -MF k.d k.cu -o k.o";
 const CLANG: &str = "clang++-19 -std=c++17 -nogpuinc -nogpulib -isystem $LIGHT -Wall -Wextra -MD -MF k.d -x hip -c k.cu -o k.o";
 const ARCHS: &str = "-gencode arch=compute_75,code=compute_75 -gencode arch=compute_86,code=sm_86";
 
@@ -57,7 +57,8 @@ impl Library {
 
     /// Each edit there is, as the numbers of a place and of a text.
     pub(crate) fn edits(&self) -> Vec<(usize, usize)> {
-        let of_place = |(number, place): (usize, &Place)| (1..place.texts.len()).map(move |text| (number, text));
+        let of_place =
+            |(number, place): (usize, &Place)| (1..place.texts.len()).map(move |text| (number, text));
         self.places.iter().enumerate().flat_map(of_place).collect()
     }
 

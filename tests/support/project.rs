@@ -40,6 +40,15 @@ impl Project {
         Self { is_warm: false, ..self }
     }
 
+    /// Most of a small CUDA compile is the parsing of nvcc's own header, which it looks for in the working folder first.
+    /// So this puts a small one there, except under `--extended`.
+    pub(crate) fn with_light_cuda(self) -> Self {
+        if !super::is_extended() {
+            self.write("cuda_runtime.h", include_str!("../fixtures/light/cuda_runtime.h"));
+        }
+        self
+    }
+
     pub(super) fn with_empty_cache(files: &[(&str, &str)]) -> Self {
         let home = tempfile::tempdir().unwrap();
         let project = Self { root: home.path().join("project"), home, variables: Vec::new(), is_warm: false };

@@ -53,7 +53,8 @@ impl Cache {
     /// The bytes at `address`, if they are present and intact. Marks them as just used.
     pub fn get(&self, address: Address) -> Option<Vec<u8>> {
         let path = self.folder.join(address.path());
-        let packed = matches!(address, Address::Object(_)).then(|| path.with_extension(compression::EXTENSION));
+        let packed =
+            matches!(address, Address::Object(_)).then(|| path.with_extension(compression::EXTENSION));
         self.read(address, path).or_else(|| self.read(address, packed?))
     }
 

@@ -143,7 +143,8 @@ impl Cache {
             let files = children(&self.folder.join(kind)).flat_map(|shard| children(&shard.path()));
             stored_files.extend(files.filter_map(|file| {
                 let name = file.file_name().into_string().ok()?;
-                let packed = name.strip_suffix(compression::EXTENSION).and_then(|name| name.strip_suffix('.'));
+                let packed =
+                    name.strip_suffix(compression::EXTENSION).and_then(|name| name.strip_suffix('.'));
                 let address = address(Digest::parse(packed.unwrap_or(&name))?);
                 let meta = file.metadata().ok().filter(|meta| meta.is_file())?;
                 let (path, size) = (file.path(), meta.len().next_multiple_of(BLOCK));
@@ -199,6 +200,24 @@ mod tests {
         cache.get(first).unwrap();
         assert_eq!(cache.prune(2 * BLOCK), Tally { files: 1, bytes: BLOCK });
         assert_eq!([first, second, third].map(|address| cache.get(address).is_some()), [true, false, true]);
+    }
+
+    #[cfg(feature = "compression")]
+    #[test]
+    fn a_compressed_object_is_read_counted_checked_and_pruned() {
+        let (dir, text) = (tempfile::tempdir().unwrap(), b"mov.u32 %r1, 1;\n".repeat(10_000));
+        let (cache, address) = (Cache::new(dir.path()), Address::Object(Digest::of(&text)));
+        let one = Tally { files: 1, bytes: BLOCK };
+        assert!(cache.put(address, &text));
+        assert_eq!((cache.get(address), cache.verify().0), (Some(text.clone()), one));
+        // A build script reads it with this decoder.
+        let path = cache.stored_files().remove(0).path;
+        let decoder = ruzstd::decoding::StreamingDecoder::new(fs::File::open(&path).unwrap()).unwrap();
+        assert_eq!(std::io::read_to_string(decoder).unwrap().as_bytes(), text);
+        fs::write(&path, &fs::read(&path).unwrap()[..20]).unwrap();
+        assert!(cache.get(address).is_none() && cache.fault().is_some() && !path.exists());
+        assert!(cache.put(address, &text));
+        assert_eq!(cache.prune(0), one);
     }
 
     #[test]

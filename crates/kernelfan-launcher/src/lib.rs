@@ -5,6 +5,7 @@
 #![allow(missing_docs, reason = "most items are public only for kernelfan's other crates")]
 
 pub mod call;
+mod comments;
 mod notes;
 mod nvcc_depfile;
 mod plan;
@@ -160,7 +161,10 @@ fn compile(
     let has_compiled = outcome.origin.is_run();
     let peak_memory = Some(task.usage().peak_memory).filter(|peak| has_compiled && *peak > 0);
     notes.save(&engine, &[&outcome.inputs[..], std::slice::from_ref(&plan.tools)].concat(), peak_memory);
-    Ok((if has_compiled { LaunchCounter::Miss } else { LaunchCounter::Hit }, Launched::Compiled(result.messages())))
+    Ok((
+        if has_compiled { LaunchCounter::Miss } else { LaunchCounter::Hit },
+        Launched::Compiled(result.messages()),
+    ))
 }
 
 fn read_call(command: &[OsString], root: &Path) -> Result<CompilerCall, Declined> {

@@ -8,6 +8,8 @@ use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use crate::call::{CompilerCall, Driver};
 
+const MOST_FURTHER_RUNS: usize = 4;
+
 /// What a call gave, as named parts that can be compared.
 #[derive(PartialEq)]
 pub(crate) struct Observed(Vec<(String, Vec<u8>)>);
@@ -23,7 +25,8 @@ impl Observed {
 
     /// Runs `command` as it stands, so it writes the call's files. An error has its messages.
     fn plain(command: &[OsString], call: &CompilerCall) -> Result<Self, String> {
-        let ran = Command::new(&command[0]).args(&command[1..]).output().map_err(|error| error.to_string())?;
+        let ran =
+            Command::new(&command[0]).args(&command[1..]).output().map_err(|error| error.to_string())?;
         let messages = [ran.stdout, ran.stderr].concat();
         if !ran.status.success() {
             return Err(String::from_utf8_lossy(&messages).into());
@@ -46,12 +49,19 @@ pub(crate) fn difference(command: &[OsString], call: &CompilerCall, ours: &Obser
         if plain == *ours {
             return Ok(None);
         }
-        // nvcc puts its process's id into the names of some objects, so a second run shows which parts mean nothing.
-        let again = Observed::plain(command, call)?;
-        let is_stable = |name: &&str| !plain.differing(&again).any(|unstable| unstable == *name);
-        Ok(plain.differing(ours).find(is_stable).map(|part| format!("they differ in {part}")))
+        // nvcc does not always give the same bytes twice, so further runs show which parts cannot be compared.
+        let mut parts: Vec<_> = plain.differing(ours).collect();
+        for _ in 0..MOST_FURTHER_RUNS {
+            if !parts.is_empty() {
+                let again = Observed::plain(command, call)?;
+                parts.retain(|part| !plain.differing(&again).any(|unstable| unstable == *part));
+            }
+        }
+        Ok(parts.first().map(|part| format!("they differ in {part}")))
     };
-    compare().unwrap_or_else(|messages: String| Some(format!("the plain compiler failed:\n{}", messages.trim_end())))
+    compare().unwrap_or_else(|messages: String| {
+        Some(format!("the plain compiler failed:\n{}", messages.trim_end()))
+    })
 }
 
 /// nvcc names its temporary files in an object's file symbol and debug information, so those are left out.

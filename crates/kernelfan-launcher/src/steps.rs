@@ -8,10 +8,11 @@ use kernelfan_compile::graph::{DEPFILE, Reads, Runner, Step, StepFile, combine, 
 use kernelfan_compile::strategies::{Stop, driver_steps};
 use kernelfan_compile::{Compile, Split, Word};
 use kernelfan_engine::path::{RealPath, is_absolute};
-use kernelfan_engine::{Blob, Ending, JobOrigin, Key, LEFT_OUT, Outcome, Role, SCRATCH, Task};
+use kernelfan_engine::{Blob, Ending, JobOrigin, KEY_VERSION, Key, LEFT_OUT, Outcome, Role, SCRATCH, Task};
 use kernelfan_model::PassThrough;
 
 use crate::call::{CallOption, CompilerCall, Declined, DepfileRequest, Driver, is_relocatable};
+use crate::comments::unless_reworded;
 use crate::nvcc_depfile;
 
 /// They choose the language and the quotes of messages.
@@ -37,10 +38,10 @@ pub(crate) async fn call_result(
     task: &Task,
 ) -> Result<CallResult, Declined> {
     let root = task.files().root();
-    let mut key = Key::new("call 1")
-        .part(compile.cache_key(task.files()))
-        // Its depfile names the toolchain's headers.
-        .part(compile.plan.digest)
+    let mut key = Key::new("call 2")
+        .part(KEY_VERSION)
+        // Unlike the cache key of a compile, this has the toolchain's location, which the depfile names.
+        .part(compile.key())
         .list(module_salt(call, root))
         .list(locale().into_iter().flat_map(<[_; 2]>::from));
     if call.hashes_path() {
@@ -61,9 +62,11 @@ pub(crate) async fn call_result(
             Outcome::bare(Ending::Failed)
         })
     };
+    let key = key.finish();
+    let with_source = Key::new("call with source").part(key).part(compile.cache_key(task.files())).finish();
     let outcome = match call.settings().any(CallOption::is_native) {
         true => Box::pin(produce).await,
-        false => task.cached(key.finish(), Box::pin(produce)).await,
+        false => task.cached(with_source, Box::pin(unless_reworded(compile, key, task, produce))).await,
     };
     if let Some(declined) = declined.into_inner() {
         return Err(declined);
@@ -103,7 +106,8 @@ async fn run_call(compile: &Compile, call: &CompilerCall, task: &Task) -> Result
     };
 
     steps.iter_mut().for_each(|step| adapt(step, call, task.files().root()));
-    let outcomes: Vec<_> = driver_steps::run_steps(&with_cuid, runner, &listed).await.into_iter().flatten().collect();
+    let outcomes: Vec<_> =
+        driver_steps::run_steps(&with_cuid, runner, &listed).await.into_iter().flatten().collect();
     if let Some(failed) = outcomes.iter().find(|outcome| !outcome.succeeded()) {
         return Err(failure(failed));
     }
@@ -191,7 +195,12 @@ fn depfile_options(request: &DepfileRequest, call: &CompilerCall) -> Vec<String>
 
 /// Has clang's last pass over the source write the call's depfile as its last output, and gives that step's position.
 /// Each pass would overwrite the file of the one before.
-fn add_depfile(steps: &mut Vec<Step>, request: &DepfileRequest, call: &CompilerCall, splits_passes: bool) -> Option<usize> {
+fn add_depfile(
+    steps: &mut Vec<Step>,
+    request: &DepfileRequest,
+    call: &CompilerCall,
+    splits_passes: bool,
+) -> Option<usize> {
     let mut position = steps.iter().rposition(Step::reads_source)?;
     if !request.has_system_headers || splits_passes {
         // kernelfan needs to know of the system's headers, and a precompiled header changes their order. So this list

@@ -103,11 +103,14 @@ impl Splitter {
         let is_constexpr = says("constexpr consteval");
         let is_inline = is_constexpr || shape.is_template || says("inline __inline __inline__");
         let is_function = matches!(form, Form::Function | Form::Prototype);
-        let is_marked = |words: &str| head.clone().flat_map(|at| attributes(tokens, at)).any(|word| is_among(word, words));
+        let is_marked = |words: &str| {
+            head.clone().flat_map(|at| attributes(tokens, at)).any(|word| is_among(word, words))
+        };
         let is_device_only = is_function && is_marked("device global") && !is_marked("host");
         let is_static = is_function && says("static");
         // The host's compiler warns of an unused static function anywhere, and nvcc's front end only in the source.
-        let host_warns = is_static && !is_device_only && (!is_inline || form == Form::Prototype && !shape.is_template);
+        let host_warns =
+            is_static && !is_device_only && (!is_inline || form == Form::Prototype && !shape.is_template);
         let warns_if_unused = inclusion == 0 || self.scopes.contains(&true) || host_warns;
         let is_emitted = match form {
             // Without optimization, the host's compiler emits even a static function that nothing uses.
@@ -138,7 +141,8 @@ impl Splitter {
             warns_if_unused: warns_if_unused && form != Form::Type,
             has_template: contents.has_template
                 || contents.mentions.iter().any(|name| tokens.system_namespaces.contains(name)),
-            instantiates: !shape.is_template && (contents.has_call || matches!(form, Form::Function | Form::Assertion)),
+            instantiates: !shape.is_template
+                && (contents.has_call || matches!(form, Form::Function | Form::Assertion)),
             has_device_code: contents.has_device_code,
             is_constexpr,
             signature: is_device_only.then(|| Signature::of(tokens, range.start..signature_end)),
@@ -288,5 +292,6 @@ fn starts_lambda(tokens: &Tokens, bracket: usize) -> bool {
         b")" => after != b"(" && after != b"{",
         text => text == b"]" || tokens.name(before).is_some(),
     });
-    !is_subscript && (matches!(after, b"(" | b"{" | b"<") || tokens.name(tokens.partners[bracket] + 1).is_some())
+    !is_subscript
+        && (matches!(after, b"(" | b"{" | b"<") || tokens.name(tokens.partners[bracket] + 1).is_some())
 }

@@ -28,7 +28,10 @@ pub fn host_code(files: &[&[u8]]) -> Option<Digest> {
                 let flags = text.iter().rposition(|byte| *byte == b'"').map(|quote| &text[quote..]);
                 is_silenced = flags.map_or(is_silenced, |flags| flags.contains(&b'3'));
             }
-            text if text.strip_prefix(b"#define ").is_some_and(|rest| rest.starts_with(UNNAMED_NAMESPACE)) => {
+            text if text
+                .strip_prefix(b"#define ")
+                .is_some_and(|rest| rest.starts_with(UNNAMED_NAMESPACE)) =>
+            {
                 id_definitions.extend_from_slice(text);
             }
             text if POSITION_BUILT_INS.iter().any(|name| text == name.as_bytes()) => return None,
@@ -50,10 +53,14 @@ mod tests {
         let digest = |text: &str| super::host_code(&[text.as_bytes()]);
         let id = |id: u8| format!("#define _NV_ANON_NAMESPACE _GLOBAL__N_{id}\n");
         let plain = digest(&format!("{}# 1 \"a\"\nint f(int __T1);\n#if 0\n{{ }}\n#endif\n", id(1)));
-        assert_eq!(digest(&format!("{}# 9 \"b\"\nint f(int __T7);\n#if 0\n#if 0\n#endif\nx\n#endif\n", id(2))), plain);
+        assert_eq!(
+            digest(&format!("{}# 9 \"b\"\nint f(int __T7);\n#if 0\n#if 0\n#endif\nx\n#endif\n", id(2))),
+            plain
+        );
         assert_ne!(digest("# 1 \"a\" 3\n# 2\nint f(int __T1);"), plain);
         assert_ne!(digest("#if 0\n#endif\nint f(int __T1);;"), plain);
-        let [first, second] = [1, 2].map(|number| digest(&format!("{}namespace _NV_ANON_NAMESPACE {{}}", id(number))));
+        let [first, second] =
+            [1, 2].map(|number| digest(&format!("{}namespace _NV_ANON_NAMESPACE {{}}", id(number))));
         assert_ne!(first, second);
         assert_eq!([digest("int a = __builtin_LINE();"), digest("#if 0\n#else\n#endif")], [None, None]);
     }

@@ -156,8 +156,10 @@ mod tests {
     #[test]
     fn braces_and_markers_inside_literals_are_no_tokens() {
         let text = "a::b 1'000.5f '}' \"\\\"{\" u8R\"x(\n# 1 \"a\"\n)\")x\" /* { */ # c\n #pragma once\n";
-        let tokens: Vec<_> = Lexer::new(text.as_bytes()).map(|token| token.text.escape_ascii().to_string()).collect();
-        let expected = r#"a|:|:|b|1\'000.5f|\'}\'|\"\\\"{\"|u8R\"x(\n# 1 \"a\"\n)\")x\"|/* { */|#|c|#pragma once"#;
+        let tokens: Vec<_> =
+            Lexer::new(text.as_bytes()).map(|token| token.text.escape_ascii().to_string()).collect();
+        let expected =
+            r#"a|:|:|b|1\'000.5f|\'}\'|\"\\\"{\"|u8R\"x(\n# 1 \"a\"\n)\")x\"|/* { */|#|c|#pragma once"#;
         assert_eq!(tokens.join("|"), expected);
     }
 }

@@ -62,7 +62,8 @@ impl Lowered {
 
     /// Whether a compiler's output has one of the front end's numbered names, and so depends on the whole text.
     pub fn has_numbered_name(output: &[u8]) -> bool {
-        let starts_name = |at: usize| at == 0 || !output[at - 1].is_ascii_alphanumeric() && output[at - 1] != b'_';
+        let starts_name =
+            |at: usize| at == 0 || !output[at - 1].is_ascii_alphanumeric() && output[at - 1] != b'_';
         let is_numbered = |at: usize| starts_name(at) && after_numbers(&output[at..]).is_some();
         NUMBERED.iter().any(|start| memmem::find_iter(output, start).any(is_numbered))
     }
@@ -83,7 +84,11 @@ fn item_length(tokens: &[Token]) -> usize {
         }
         depth == 0 && (token.text == b";" || token.text == b"}" && may_be_function)
     };
-    if tokens[0].kind == Kind::Directive { 1 } else { tokens.iter().position(is_last).map_or(tokens.len(), |at| at + 1) }
+    if tokens[0].kind == Kind::Directive {
+        1
+    } else {
+        tokens.iter().position(is_last).map_or(tokens.len(), |at| at + 1)
+    }
 }
 
 fn function_name<'t, 'a>(tokens: &'t [Token<'a>]) -> Option<&'t Token<'a>> {
@@ -109,7 +114,9 @@ fn declared_if_optional(tokens: &[Token], known: &FxHashSet<Name>) -> Vec<Name> 
         // C declares a name before its use, so this finds it in any declarator.
         b"typedef" => names().filter(|name| !known.contains(name)).collect(),
         b"enum" => names().skip(1).collect(),
-        b"struct" | b"union" => head().last().into_iter().chain(tokens.get(1)).filter_map(Token::name).collect(),
+        b"struct" | b"union" => {
+            head().last().into_iter().chain(tokens.get(1)).filter_map(Token::name).collect()
+        }
         _ if head().any(|token| matches!(token.text, b"__inline__" | b";")) => {
             function_name(tokens).and_then(Token::name).into_iter().collect()
         }
@@ -161,7 +168,9 @@ pub(crate) struct Speller<'a> {
 
 impl<'a> Speller<'a> {
     pub(crate) fn new(module_id: &[u8]) -> Self {
-        let mangled = |start: &str| [format!("{}{start}", start.len() + module_id.len()).as_bytes(), module_id].concat();
+        let mangled = |start: &str| {
+            [format!("{}{start}", start.len() + module_id.len()).as_bytes(), module_id].concat()
+        };
         Self { numbers: FxHashMap::default(), namespaces: ["_INTERNAL", "_GLOBAL__N_"].map(mangled) }
     }
 

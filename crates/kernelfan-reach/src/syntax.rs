@@ -71,8 +71,10 @@ fn is_built_in_type(word: &[u8]) -> bool {
 }
 
 fn is_specifier(word: &[u8]) -> bool {
-    matches!(word, b"static" | b"extern" | b"inline" | b"__inline" | b"__inline__" | b"thread_local" | b"__thread")
-        || matches!(word, b"constexpr" | b"consteval" | b"constinit" | b"const" | b"volatile" | b"typename")
+    matches!(
+        word,
+        b"static" | b"extern" | b"inline" | b"__inline" | b"__inline__" | b"thread_local" | b"__thread"
+    ) || matches!(word, b"constexpr" | b"consteval" | b"constinit" | b"const" | b"volatile" | b"typename")
         || matches!(word, b"__restrict" | b"__restrict__" | b"__extension__")
 }
 
@@ -279,7 +281,9 @@ impl<'a> Reader<'_, 'a> {
                     self.skip_to(&[b"(", b"{", b";"]);
                     return (self.text(0) == b"(").then_some(Head { is_operator: true, ..head });
                 }
-                b"typedef" | b"using" | b"friend" | b"requires" | b"asm" | b"decltype" | b"typeof" => return None,
+                b"typedef" | b"using" | b"friend" | b"requires" | b"asm" | b"decltype" | b"typeof" => {
+                    return None;
+                }
                 // Compilers have keywords of their own, such as `__typeof__` and `__asm__`.
                 _ if word.starts_with(b"__") && self.text(1) == b"(" => return None,
                 _ => {
@@ -358,7 +362,10 @@ impl<'a> Reader<'_, 'a> {
                 // Parameters may follow, but so may the arguments of a template or a lambda's specifiers.
                 b"<" | b"[" | b"=" => return false,
                 b"*" | b"&" if matches!(next, b"," | b")") => return true,
-                _ if is_built_in_type(word) && !matches!(next, b"(" | b"{") && tokens.text(at - 1) != b"new" => {
+                _ if is_built_in_type(word)
+                    && !matches!(next, b"(" | b"{")
+                    && tokens.text(at - 1) != b"new" =>
+                {
                     return true;
                 }
                 _ if is_plain(at) && is_plain(at + 1) => return true,
@@ -379,11 +386,19 @@ mod tests {
     #[test]
     fn each_form_ends_where_it_should_and_has_its_names() {
         for (text, form, names) in [
-            ("__attribute__((visibility(\"default\"))) extern struct a * f(struct a * p, int n);", Prototype, "f"),
+            (
+                "__attribute__((visibility(\"default\"))) extern struct a * f(struct a * p, int n);",
+                Prototype,
+                "f",
+            ),
             ("size_t f();", Prototype, "f"),
             ("void f(T);", Prototype, "f"),
             ("std::pair<int, A<(1 > 2)>> f(T *, U &u);", Prototype, "f"),
-            ("template <class T, int N = 3> [[nodiscard]] static auto f(T t) noexcept -> A<T, N> { }", Function, "f"),
+            (
+                "template <class T, int N = 3> [[nodiscard]] static auto f(T t) noexcept -> A<T, N> { }",
+                Function,
+                "f",
+            ),
             ("A::A() : a{1}, b(2), B<int, int>{} { }", Function, "A A"),
             ("A::~A() = default;", Function, "A A"),
             ("extern \"C\" int f(void) { return 1; }", Function, "f"),
@@ -393,7 +408,11 @@ mod tests {
             ("T x(typename A::B(1), static_cast<int *>(p));", Variable, "x"),
             ("static const struct a x[2] = {{1}, {2}};", Variable, "x"),
             ("struct a x{1};", Variable, "x"),
-            ("struct alignas(8) a final : b<1>, decltype(f()) { int x; } __attribute__((packed));", Type, "a"),
+            (
+                "struct alignas(8) a final : b<1>, decltype(f()) { int x; } __attribute__((packed));",
+                Type,
+                "a",
+            ),
             ("template <> struct a<int>;", Type, "a"),
             ("enum e : int { p, q = f(1) };", Type, "e p q"),
             ("enum class e { p };", Type, "e"),

@@ -11,8 +11,13 @@ use crate::syntax::Form;
 /// The language calls these without naming them, as in a range-for or a structured binding.
 const CALLED_UNNAMED: [&str; 3] = ["begin", "end", "get"];
 /// These put a line, a column or a path into the code after preprocessing.
-pub(crate) const POSITION_BUILT_INS: [&str; 5] =
-    ["__builtin_LINE", "__builtin_COLUMN", "__builtin_FILE", "__builtin_FILE_NAME", "__builtin_source_location"];
+pub(crate) const POSITION_BUILT_INS: [&str; 5] = [
+    "__builtin_LINE",
+    "__builtin_COLUMN",
+    "__builtin_FILE",
+    "__builtin_FILE_NAME",
+    "__builtin_source_location",
+];
 
 /// A preprocessed text. No digest of it covers blank lines, line numbers or paths.
 pub struct Text {
@@ -81,11 +86,13 @@ impl Text {
         while let Some(position) = waiting.pop() {
             for name in &self.declarations[position].declares {
                 let users = mentioning.remove(name).unwrap_or_default();
-                waiting.extend(users.into_iter().filter(|at| !std::mem::replace(&mut uses_template[*at], true)));
+                waiting
+                    .extend(users.into_iter().filter(|at| !std::mem::replace(&mut uses_template[*at], true)));
             }
         }
         let warning = self.declarations.iter().filter(|declaration| declaration.warns_if_unused);
-        let warning: FxHashSet<Name> = warning.flat_map(|declaration| &declaration.declares).copied().collect();
+        let warning: FxHashSet<Name> =
+            warning.flat_map(|declaration| &declaration.declares).copied().collect();
         for (declaration, uses_template) in self.declarations.iter_mut().zip(uses_template) {
             declaration.is_root |= declaration.instantiates && (uses_template || has_unnamed_template)
                 || declaration.mentions.iter().any(|name| warning.contains(name));
@@ -151,7 +158,12 @@ impl Text {
         self.digest(&self.reach(&is_root, &[], &followed), &|declaration| match &declaration.signature {
             _ if declaration.form == Form::SystemText => None,
             Some(signature) if !declaration.is_constexpr => Some(signature.digest),
-            _ => Some(Key::new("host").part(declaration.digest).part(declaration.system_mentions.to_le_bytes()).finish()),
+            _ => Some(
+                Key::new("host")
+                    .part(declaration.digest)
+                    .part(declaration.system_mentions.to_le_bytes())
+                    .finish(),
+            ),
         })
     }
 
@@ -163,9 +175,10 @@ impl Text {
                 || declaration.is_constexpr
                 || declaration.declares.iter().any(|name| compiled.contains(name))
         };
-        let is_reached = self.reach(&|position| is_unnamed(&self.declarations[position]), names, &|declaration| {
-            if counts(declaration) { &declaration.mentions } else { &[] }
-        });
+        let is_reached =
+            self.reach(&|position| is_unnamed(&self.declarations[position]), names, &|declaration| {
+                if counts(declaration) { &declaration.mentions } else { &[] }
+            });
         self.digest(&is_reached, &|declaration| counts(declaration).then_some(declaration.digest))
     }
 
@@ -227,7 +240,10 @@ fn all_mentions(declaration: &Declaration) -> &[Name] {
 
 /// Whether it may affect any later declaration, whatever that one names.
 fn is_unnamed(declaration: &Declaration) -> bool {
-    matches!(declaration.form, Form::Opaque | Form::ScopeStart | Form::ScopeEnd | Form::Pragma | Form::SystemText)
+    matches!(
+        declaration.form,
+        Form::Opaque | Form::ScopeStart | Form::ScopeEnd | Form::Pragma | Form::SystemText
+    )
 }
 
 #[cfg(test)]

@@ -26,8 +26,18 @@ const GGML_EDITS: [Edit; 3] = [
         "GGML_API void    ggml_time_init(void);",
         "\n    GGML_API struct ggml_tensor * ggml_added(struct ggml_tensor * a, int n);",
     ),
-    ("a member in a host struct of common.cuh", COMMON, "struct ggml_backend_cuda_context {", "\n    int added = 0;"),
-    ("a device function of common.cuh that few sources call", COMMON, "x = fmaxf(x, __shfl_xor_sync(0xffffffff, x, offset, width))", " + 1e-30f"),
+    (
+        "a member in a host struct of common.cuh",
+        COMMON,
+        "struct ggml_backend_cuda_context {",
+        "\n    int added = 0;",
+    ),
+    (
+        "a device function of common.cuh that few sources call",
+        COMMON,
+        "x = fmaxf(x, __shfl_xor_sync(0xffffffff, x, offset, width))",
+        " + 1e-30f",
+    ),
 ];
 
 const HIP_EDITS: [Edit; 3] = [
@@ -41,13 +51,18 @@ pub(super) fn ggml(bench: &Bench) -> Result<()> {
     let off = "GGML_CCACHE GGML_NATIVE GGML_CUDA_NCCL LLAMA_BUILD_COMMON LLAMA_BUILD_TESTS LLAMA_BUILD_TOOLS \
                LLAMA_BUILD_EXAMPLES LLAMA_BUILD_APP";
     let mut arguments: Vec<_> = off.split(' ').map(|name| format!("-D{name}=OFF")).collect();
-    arguments.extend(["-DCMAKE_BUILD_TYPE=Release", "-DGGML_CUDA=ON", "-DGGML_CUDA_NO_VMM=ON"].map(String::from));
+    arguments
+        .extend(["-DCMAKE_BUILD_TYPE=Release", "-DGGML_CUDA=ON", "-DGGML_CUDA_NO_VMM=ON"].map(String::from));
     arguments.push(format!("-DCMAKE_CUDA_ARCHITECTURES={ARCHS}"));
     arguments.push(format!("-DCMAKE_CUDA_FLAGS=-isystem={}/include", cublas.display()));
     // Nothing is linked, so any file serves as these libraries.
-    arguments.extend(["cublas", "cublasLt"].map(|name| format!("-DCUDA_{name}_LIBRARY={}", bench.binary.display())));
+    arguments.extend(
+        ["cublas", "cublasLt"].map(|name| format!("-DCUDA_{name}_LIBRARY={}", bench.binary.display())),
+    );
     bench.rows.table(&format!("Launcher: {SAMPLE} sources of ggml's CUDA back end, 3 archs"));
-    run(bench, &PEERS, &arguments, SAMPLE, &GGML_EDITS, |project| project.copy_in("llama-cpp-sys-2/llama.cpp", "source"))
+    run(bench, &PEERS, &arguments, SAMPLE, &GGML_EDITS, |project| {
+        project.copy_in("llama-cpp-sys-2/llama.cpp", "source")
+    })
 }
 
 pub(super) fn hip(bench: &Bench) -> Result<()> {
@@ -61,8 +76,7 @@ pub(super) fn hip(bench: &Bench) -> Result<()> {
          --offload-arch=gfx900 --offload-arch=gfx90a --offload-arch=gfx1030)\n"
     );
     bench.rows.table("Launcher: 20 small HIP sources, 3 archs");
-    // sccache runs the plain compiler for these commands.
-    run(bench, &PEERS[..2], &arguments, 20, &HIP_EDITS, |folder| {
+    run(bench, &[Launcher::Ccache], &arguments, 20, &HIP_EDITS, |folder| {
         folder.append("source/CMakeLists.txt", &project)?;
         write_small_hip_sources(folder, "source/")
     })

@@ -41,12 +41,19 @@ pub(crate) struct Options {
 pub(crate) fn run(options: Options) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let source = folder.path().join("source");
-    output(Command::new("git").args(["clone", "--quiet", "--recurse-submodules", &options.repo]).arg(&source))?;
+    output(
+        Command::new("git").args(["clone", "--quiet", "--recurse-submodules", &options.repo]).arg(&source),
+    )?;
     let most = format!("--max-count={}", options.commits);
-    let log = git(&source, &["log", "--first-parent", "--reverse", "--format=%h %s", &most, "--"], &options.touching)?;
+    let log = git(
+        &source,
+        &["log", "--first-parent", "--reverse", "--format=%h %s", &most, "--"],
+        &options.touching,
+    )?;
     let commits: Vec<_> = log.lines().filter_map(|line| line.split_once(' ')).collect();
     ensure!(commits.len() == usize::from(options.commits), "only {} commits match", commits.len());
-    let check_out = |commit: &str| git(&source, &["checkout", "--quiet", "--recurse-submodules", commit], &[]);
+    let check_out =
+        |commit: &str| git(&source, &["checkout", "--quiet", "--recurse-submodules", commit], &[]);
     check_out(&format!("{}~", commits[0].0)).context("the first of these commits has none before it")?;
 
     let binary = options.binary.map_or_else(release_binary, |path| Ok(std::path::absolute(path)?))?;

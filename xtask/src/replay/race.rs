@@ -46,7 +46,10 @@ pub(crate) struct Race {
 
 impl Race {
     pub(crate) fn new(folder: &Path, kernelfan: &Path, peers: &[Launcher], jobs: usize) -> Result<Self> {
-        let own = ["ccache/bin", "peers/bin", "cuda/bin"].map(setup::tools).into_iter().collect::<Result<Vec<_>>>()?;
+        let own = ["ccache/bin", "peers/bin", "cuda/bin"]
+            .map(setup::tools)
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
         let path = std::env::var_os("PATH").unwrap_or_default();
         let path = std::env::join_paths(std::env::split_paths(&path).chain(own))?;
         let find = |name: &str| {
@@ -58,7 +61,10 @@ impl Race {
         find("ninja")?;
         let mut launchers = vec![(Launcher::Kernelfan, kernelfan.into())];
         for &peer in peers {
-            launchers.push((peer, if peer == Launcher::Plain { PathBuf::new() } else { find(&peer.to_string())? }));
+            launchers.push((
+                peer,
+                if peer == Launcher::Plain { PathBuf::new() } else { find(&peer.to_string())? },
+            ));
         }
         let (folder, build) = (folder.into(), String::new());
         let mut race = Self { folder, launchers, jobs, path, sccache: None, build, wanted: None };
@@ -73,7 +79,11 @@ impl Race {
         let start = |(_, program): &(Launcher, PathBuf)| {
             Server::start(|port, _| {
                 let mut server = self.program(program);
-                server.envs([("SCCACHE_START_SERVER", "1"), ("SCCACHE_NO_DAEMON", "1"), ("SCCACHE_IDLE_TIMEOUT", "0")]);
+                server.envs([
+                    ("SCCACHE_START_SERVER", "1"),
+                    ("SCCACHE_NO_DAEMON", "1"),
+                    ("SCCACHE_IDLE_TIMEOUT", "0"),
+                ]);
                 server.env("SCCACHE_SERVER_PORT", port.to_string());
                 Ok(server)
             })
@@ -84,13 +94,19 @@ impl Race {
 
     fn remove(&self, name: &str) -> Result<()> {
         let path = self.folder.join(name);
-        Ok(if path.exists() { fs::remove_dir_all(path)? })
+        Ok(if path.exists() {
+            fs::remove_dir_all(path)?
+        })
     }
 
     fn program(&self, program: impl AsRef<Path>) -> Command {
         let (mut command, caches) = (Command::new(program.as_ref()), self.folder.join("caches"));
-        command.current_dir(&self.folder).env("PATH", &self.path).env("KERNELFAN_JOBS", self.jobs.to_string());
-        command.envs(["KERNELFAN_CACHE_DIR", "CCACHE_DIR", "SCCACHE_DIR"].map(|name| (name, caches.join(name))));
+        command
+            .current_dir(&self.folder)
+            .env("PATH", &self.path)
+            .env("KERNELFAN_JOBS", self.jobs.to_string());
+        command
+            .envs(["KERNELFAN_CACHE_DIR", "CCACHE_DIR", "SCCACHE_DIR"].map(|name| (name, caches.join(name))));
         command.envs(self.sccache.iter().map(|server| ("SCCACHE_SERVER_PORT", server.port.to_string())));
         command
     }
@@ -98,7 +114,8 @@ impl Race {
     /// Does `work` for each launcher, with its program, while its build folder is in place.
     fn in_turn<T>(&self, work: impl Fn(&Path) -> Result<T>) -> Result<Vec<T>> {
         let one = |(launcher, program): &(Launcher, PathBuf)| {
-            let (parked, in_use) = (self.folder.join(format!("parked/{launcher}")), self.folder.join(&self.build));
+            let (parked, in_use) =
+                (self.folder.join(format!("parked/{launcher}")), self.folder.join(&self.build));
             fs::create_dir_all(&parked)?;
             fs::rename(&parked, &in_use)?;
             let result = work(program).with_context(|| format!("with {launcher}"))?;
@@ -115,7 +132,10 @@ impl Race {
         self.in_turn(|program| {
             let mut cmake = self.program("cmake");
             cmake.args(["-S", "source", "-B", build, "-G", "Ninja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]);
-            cmake.args(["CUDA", "HIP"].map(|language| format!("-DCMAKE_{language}_COMPILER_LAUNCHER={}", program.display())));
+            cmake.args(
+                ["CUDA", "HIP"]
+                    .map(|language| format!("-DCMAKE_{language}_COMPILER_LAUNCHER={}", program.display())),
+            );
             output(cmake.args(arguments))
         })
         .map(drop)
@@ -134,7 +154,9 @@ impl Race {
     pub(crate) fn sample(&mut self, count: usize) -> Result<()> {
         let all = self.objects()?;
         let count = count.min(all.len());
-        self.select((0..count).map(|number| all[(2 * number + 1) * all.len() / (2 * count)].clone()).collect());
+        self.select(
+            (0..count).map(|number| all[(2 * number + 1) * all.len() / (2 * count)].clone()).collect(),
+        );
         Ok(())
     }
 
@@ -146,8 +168,11 @@ impl Race {
             words.windows(2).find(|pair| pair[0] == "-x" && ["cu", "hip"].contains(&&*pair[1]))?;
             Some(words.windows(2).find(|pair| pair[0] == "-o")?[1].clone())
         };
-        let mut objects: Vec<_> = serde_json::from_slice::<Vec<Value>>(&database)?.iter().filter_map(object).collect();
-        objects.retain(|path| self.wanted.as_ref().is_none_or(|wanted| wanted.iter().any(|end| path.ends_with(end))));
+        let mut objects: Vec<_> =
+            serde_json::from_slice::<Vec<Value>>(&database)?.iter().filter_map(object).collect();
+        objects.retain(|path| {
+            self.wanted.as_ref().is_none_or(|wanted| wanted.iter().any(|end| path.ends_with(end)))
+        });
         objects.sort();
         ensure!(!objects.is_empty(), "CMake compiles no CUDA or HIP source with these arguments");
         Ok(objects)
@@ -166,13 +191,13 @@ impl Race {
             Ok(start.elapsed().as_secs_f64())
         })?;
         for object in &objects {
-            let (peer, cuobjdump) = (self.launchers[1].0, || self.program("cuobjdump"));
-            let paths = [Launcher::Kernelfan, peer].map(|launcher| self.folder.join(format!("parked/{launcher}/{object}")));
-            ensure!(is_equal(&paths, &cuobjdump)?, "the device code of {object} differs from that with {peer}");
+            let (peer, program) = (self.launchers[1].0, |name: &str| self.program(name));
+            let paths = [Launcher::Kernelfan, peer]
+                .map(|launcher| self.folder.join(format!("parked/{launcher}/{object}")));
+            ensure!(is_equal(&paths, &program)?, "the device code of {object} differs from that with {peer}");
         }
         let stats = output(self.program(&self.launchers[0].1).args(["cache", "stats"]))?;
         ensure!(!stats.contains("plain"), "kernelfan left calls to the plain compiler:\n{stats}");
         Ok(seconds)
     }
 }
-

@@ -26,8 +26,13 @@ pub(super) fn names() -> [&'static str; 4] {
 
 /// Runs the commands whose names start with `wanted`.
 pub(super) fn run(binary: &Path, wanted: &str, edits: usize, seed: u64) -> Result<()> {
-    println!("{:18}  edits  failing  with warnings  no back end  checks  front ends  CPU seconds", "launcher");
-    for ((name, command), share) in commands().iter().zip(SHARES).filter(|((name, _), _)| name.starts_with(wanted)) {
+    println!(
+        "{:18}  edits  failing  with warnings  no back end  checks  front ends  CPU seconds",
+        "launcher"
+    );
+    for ((name, command), share) in
+        commands().iter().zip(SHARES).filter(|((name, _), _)| name.starts_with(wanted))
+    {
         soak(name, command, binary, (edits * share).div_ceil(100), &mut Rng::with_seed(seed))?;
     }
     Ok(())
@@ -69,9 +74,12 @@ fn soak(name: &str, command: &str, binary: &Path, edits: usize, random: &mut Rng
     }
     let (stats, seconds) = (stats()?, (child_processor_time() - start).as_secs());
     let (checks, front_ends) = (jobs(&stats, "check"), jobs(&stats, "front-end"));
-    println!("{name:18} {edits:6} {failing:8} {warning:14} {spared:12} {checks:7} {front_ends:11} {seconds:12}");
+    println!(
+        "{name:18} {edits:6} {failing:8} {warning:14} {spared:12} {checks:7} {front_ends:11} {seconds:12}"
+    );
     // Otherwise the comparison says nothing about the keys.
-    let passed_through: u64 = stats["plain"].as_object().into_iter().flatten().filter_map(|(_, n)| n.as_u64()).sum();
+    let passed_through: u64 =
+        stats["plain"].as_object().into_iter().flatten().filter_map(|(_, n)| n.as_u64()).sum();
     ensure!(passed_through == failing as u64, "{name}: the plain compiler ran for other reasons: {stats}");
     ensure!(edits < 40 || spared * 10 > edits && failing * 3 < edits, "{name}: hardly any edit tries a key");
     Ok(())

@@ -46,7 +46,12 @@ impl SplitFlags {
                 _ if OPTIONS_WITH_VALUE.contains(&flag) => {
                     starts().any(|start| *start == flag) && flags.next().is_some()
                 }
-                _ if lists.iter().any(|list| list.whole.contains(&flag) || list.needing_source.contains(&flag)) => true,
+                _ if lists
+                    .iter()
+                    .any(|list| list.whole.contains(&flag) || list.needing_source.contains(&flag)) =>
+                {
+                    true
+                }
                 _ if flag.starts_with("-W") && flag.contains(',') => false,
                 _ => flag.len() > 2 && starts().any(|start| flag.starts_with(start)),
             };
@@ -119,7 +124,14 @@ impl BitcodeSplit {
         // Only debug information and coverage record this folder, and a pass with either is not split.
         call.options.retain(|word| !word.starts_with("-f") || !word.contains("-compilation-dir="));
         let forced_headers = Vec::new();
-        Some(Self { call, defines_position: None, links_early: true, forced_headers, extractor: None, needs_source: false })
+        Some(Self {
+            call,
+            defines_position: None,
+            links_early: true,
+            forced_headers,
+            extractor: None,
+            needs_source: false,
+        })
     }
 
     /// The folders of the `-I` options.

@@ -19,13 +19,16 @@ pub(super) fn split(steps: &mut Vec<Step>) -> Option<()> {
     let host = steps.last().filter(|step| step.role == Role::HostCompile)?;
     let bundle = steps.iter().find(|step| step.role == Role::Bundle)?;
     let fatbin = host.inputs.iter().find(|file| bundle.writes(&file.id))?;
-    let is_about_images = |word: &&String| ["--image", "--create=", "--embedded-fatbin="].iter().any(|start| word.starts_with(start));
+    let is_about_images = |word: &&String| {
+        ["--image", "--create=", "--embedded-fatbin="].iter().any(|start| word.starts_with(start))
+    };
     let command = bundle.commands[0].iter().filter(|word| !is_about_images(word)).cloned();
     let command = command.chain([format!("--embedded-fatbin={}", in_scratch(EMPTY_FATBIN))]).collect();
     let outputs = vec![StepFile::named(EMPTY_FATBIN)];
     let empty = Step { outputs, is_local: true, ..Step::new(Role::Probe, vec![command]) };
 
-    let mut compile = Step { outputs: vec![StepFile::named(ASSEMBLY)], stored: Stored::ByHostCode, ..host.clone() };
+    let mut compile =
+        Step { outputs: vec![StepFile::named(ASSEMBLY)], stored: Stored::ByHostCode, ..host.clone() };
     compile.inputs.iter_mut().find(|file| file.id == fatbin.id)?.id = EMPTY_FATBIN.into();
     replace(&mut compile.commands[0], "-c", "-S")?;
     replace(&mut compile.commands[0], host.value("-o")?, &in_scratch(ASSEMBLY))?;

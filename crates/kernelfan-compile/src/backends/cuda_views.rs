@@ -22,7 +22,8 @@ const STUBS_TEXT: &str = "static char __nv_init_managed_rt_with_module(void **) 
 pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
     let words = || steps.iter().flat_map(|step| &step.commands[0]);
     // nvcc's profile and its variables may add options that the plan has not seen.
-    let positions = steps.iter().map(|step| SourcePositions::of(&step.commands[0])).fold(plan.positions, Ord::max);
+    let positions =
+        steps.iter().map(|step| SourcePositions::of(&step.commands[0])).fold(plan.positions, Ord::max);
     // In clang, the name of a lambda or an unnamed type has its file and line, and `__PRETTY_FUNCTION__` shows it.
     let is_for_clang = words().any(|word| word == "--clang");
     let keeps_unused = words().any(|word| KEEPING_UNUSED.iter().any(|part| word.contains(part)));
@@ -48,14 +49,18 @@ pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
                 check.commands.push(host_check(host));
                 check.given.push((STUBS.into(), Blob::new(STUBS_TEXT.into())));
             }
-            (Role::DeviceCompile, _) if step.outputs.last().is_some_and(|file| file.name.ends_with(".ptx")) => {
+            (Role::DeviceCompile, _)
+                if step.outputs.last().is_some_and(|file| file.name.ends_with(".ptx")) =>
+            {
                 check.commands[0].splice(1..1, front_end_only.map(String::from));
                 let own_id = step.has("--gen_module_id_file").then_some("--module_id_file_name");
-                let values = ["--gen_device_file_name"].into_iter().chain(own_id).map(|option| step.value(option));
+                let values =
+                    ["--gen_device_file_name"].into_iter().chain(own_id).map(|option| step.value(option));
                 let files = values.map(|path| Some(path?.strip_prefix(&in_scratch(""))?.to_owned()));
                 // The lead cannot start before a step that writes the module's id has ended. And older toolkits
                 // declare some host functions, such as those for bfloat16, only for some archs.
-                let lead = lead.filter(|lead| *lead != position && own_id.is_none() && front_end_only.is_some());
+                let lead =
+                    lead.filter(|lead| *lead != position && own_id.is_none() && front_end_only.is_some());
                 lowering = files.collect::<Option<_>>().map(|files| Lowering { files, front_end_only, lead });
             }
             _ => continue,
@@ -68,12 +73,15 @@ pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
 /// A source with no external definition gets a random module's id, which can reach its PTX. Each edit of host code would
 /// then compile the device code too. So the id is made of the defines, which tell two objects of one source apart.
 fn seed_module_id(steps: &mut [Step]) {
-    let preprocess = steps.iter().filter(|step| step.reads_source()).flat_map(|step| step.commands[0].windows(2));
+    let preprocess =
+        steps.iter().filter(|step| step.reads_source()).flat_map(|step| step.commands[0].windows(2));
     // nvcc's own defines are joined to their option, and the user's are not.
     let defines: BTreeSet<_> = preprocess.filter(|pair| pair[0] == "-D").map(|pair| &pair[1]).collect();
-    let seed = u32::from_le_bytes(*Key::new("module").list(defines).finish().as_bytes().first_chunk().unwrap());
+    let seed =
+        u32::from_le_bytes(*Key::new("module").list(defines).finish().as_bytes().first_chunk().unwrap());
     // The ids of relocatable objects must differ even then.
-    let is_random = |step: &&mut Step| step.has("--gen_module_id_file") && !step.has(SEED.0) && !step.has("--device-c");
+    let is_random =
+        |step: &&mut Step| step.has("--gen_module_id_file") && !step.has(SEED.0) && !step.has("--device-c");
     for step in steps.iter_mut().filter(is_random) {
         step.commands[0].splice(1..1, [SEED.0.into(), seed.to_string()]);
     }
@@ -98,7 +106,8 @@ fn with_prefix_files(command: &[String]) -> Vec<String> {
             Some(name) => (in_scratch(""), name),
             None => (String::new(), word.as_str()),
         };
-        let names_file = word.starts_with(SCRATCH) || before.ends_with("_file_name") || PATH_OPTIONS.contains(&&**before);
+        let names_file =
+            word.starts_with(SCRATCH) || before.ends_with("_file_name") || PATH_OPTIONS.contains(&&**before);
         match name.rsplit_once('.') {
             _ if word.starts_with("--orig_src_path_name=") || word == SEED.0 || before == SEED.0 => None,
             Some((_, "ii")) if names_file => Some(folder + PREFIX),

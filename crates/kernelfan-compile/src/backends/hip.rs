@@ -45,7 +45,21 @@ const SPLIT_FLAGS: SplitFlags = SplitFlags {
 
 /// A host object's command may have these too. They are what a build system or hipcc adds, and kernelfan itself.
 const OBJECT_FLAGS: SplitFlags = SplitFlags {
-    whole: &["-c", "-x", "hip", "-O1", "-O2", "-O3", "-Os", "-fPIE", "-pthread", "-fno-crash-diagnostics", "-nogpulib", "-nogpuinc", "-mllvm"],
+    whole: &[
+        "-c",
+        "-x",
+        "hip",
+        "-O1",
+        "-O2",
+        "-O3",
+        "-Os",
+        "-fPIE",
+        "-pthread",
+        "-fno-crash-diagnostics",
+        "-nogpulib",
+        "-nogpuinc",
+        "-mllvm",
+    ],
     starts: &[
         "-isystem",
         "--offload-arch=",
@@ -69,7 +83,8 @@ pub(super) fn may_split_passes(command: &[Word]) -> bool {
     let is_option = |word: &&Word| !matches!(word, Word::Source | Word::Output) && !word.is("-o");
     let words = Bindings::default().fill(&Vec::from_iter(command[1..].iter().filter(is_option).cloned()));
     // Without optimization, the order in which functions are linked shows in the output.
-    SplitFlags::allow(&[&SPLIT_FLAGS, &OBJECT_FLAGS], &words) && words.iter().any(|word| word.starts_with("-O"))
+    SplitFlags::allow(&[&SPLIT_FLAGS, &OBJECT_FLAGS], &words)
+        && words.iter().any(|word| word.starts_with("-O"))
 }
 
 pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<CompilePlan, Problem> {

@@ -3,7 +3,9 @@
 
 use futures_util::future::{join_all, select};
 use kernelfan_engine::path::{file_name, parent};
-use kernelfan_engine::{Blob, BoxFuture, Ending, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task};
+use kernelfan_engine::{
+    Blob, BoxFuture, Ending, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task,
+};
 use kernelfan_reach::Lowered;
 use tokio::sync::{Notify, SetOnce};
 
@@ -82,14 +84,19 @@ impl Runner<'_> {
             loose = self.task.compute(move |_| views::host_code_key(job)).await;
         }
         let may_store = |outcome: &Outcome| match step.stored {
-            Stored::ByHostCode if outcome.outputs.iter().any(|blob| Lowered::has_numbered_name(blob.bytes())) => false,
+            Stored::ByHostCode
+                if outcome.outputs.iter().any(|blob| Lowered::has_numbered_name(blob.bytes())) =>
+            {
+                false
+            }
             Stored::ByHostCode | Stored::IfSilent => outcome.log.is_empty(),
             _ => true,
         };
         let key = step.salted(loose.unwrap_or(self.task.key_of(&job).await));
         let produce = Box::pin(async {
             if let Some(shortcut) = &self.shortcut
-                && let Some(outcome) = shortcut(Step { given: job.given.clone(), ..step.clone() }, self.task).await
+                && let Some(outcome) =
+                    shortcut(Step { given: job.given.clone(), ..step.clone() }, self.task).await
             {
                 return outcome;
             }

@@ -171,7 +171,8 @@ impl<'a> Viewer<'a> {
         let Evidence { checked, host_part, device_code } = lead.metadata();
         let code = device_code.filter(|_| lead.log.is_empty() && host_part == Some(self.text.host_part()))?;
         let own = self.text.device_part(&code.names);
-        let keys = self.keys(Key::new("like the lead").list([own, code.lowered, code.functions, code.source]));
+        let keys =
+            self.keys(Key::new("like the lead").list([own, code.lowered, code.functions, code.source]));
         Some((keys, self.text.without_device_code(&checked)))
     }
 
@@ -187,7 +188,8 @@ impl<'a> Viewer<'a> {
             let text = (PREFIX.into(), Blob::new(prefix.cut_from(self.source.bytes())));
             task.run(&self.runner.job(check, [&check.given[..], &[text]].concat())).await.without_root()
         };
-        let checked = task.cached_once(self.runner.key(check).part(prefix.digest).finish(), Box::pin(run)).await;
+        let checked =
+            task.cached_once(self.runner.key(check).part(prefix.digest).finish(), Box::pin(run)).await;
         (checked.succeeded() && checked.log.is_empty()).then_some(())?;
         task.store(key, &stored).await;
         Some(stored)
@@ -209,7 +211,12 @@ impl<'a> Viewer<'a> {
         }
     }
 
-    async fn store(&self, [without_path, with_path]: [Digest; 2], outcome: &Outcome, module_id: Option<Blob>) {
+    async fn store(
+        &self,
+        [without_path, with_path]: [Digest; 2],
+        outcome: &Outcome,
+        module_id: Option<Blob>,
+    ) {
         let (outputs, is_device_code) = (outcome.outputs.clone(), self.views.lowering.is_some());
         let choose = move |_: &_| {
             let hash = module_id.as_ref().and_then(|id| id.bytes().get(PATH_HASH));
@@ -222,7 +229,9 @@ impl<'a> Viewer<'a> {
         };
         match self.runner.task.compute(choose).await.filter(|_| outcome.succeeded()) {
             // The host's stubs name the source in their line markers, which reach no output but messages.
-            Some(key) if key == without_path => self.runner.task.store(key, &outcome.clone().without_root()).await,
+            Some(key) if key == without_path => {
+                self.runner.task.store(key, &outcome.clone().without_root()).await
+            }
             Some(key) => self.runner.task.store(key, outcome).await,
             None => {}
         }

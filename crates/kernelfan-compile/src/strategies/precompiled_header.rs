@@ -7,8 +7,8 @@ use kernelfan_engine::{Blob, Digest, Ending, Input, Inputs, Key, Outcome, Role, 
 use kernelfan_inspect::Diagnostic;
 use memchr::memmem;
 
-use super::leading_includes::LeadingIncludes;
 use super::Obstacle;
+use super::leading_includes::LeadingIncludes;
 use crate::backends::hip::RUNTIME_HEADER;
 use crate::compile::Compile;
 use crate::graph::{Reads, Step, Stored};
@@ -70,8 +70,12 @@ async fn precompile(
     let read: Vec<_> = read.cloned().collect();
     // A header of the project's may be meant to be read twice, and `-include` finds it sooner than `<…>` does.
     let is_hips = |folder: &String| read.iter().any(|input| *input.path == *join(folder, RUNTIME_HEADER));
-    let own: Vec<_> = split.include_folders().filter(|folder| !is_hips(folder)).map(|folder| join(folder, "")).collect();
-    if read.iter().any(|input| input.path.is_in_project() || own.iter().any(|own| input.path.starts_with(own))) {
+    let own: Vec<_> =
+        split.include_folders().filter(|folder| !is_hips(folder)).map(|folder| join(folder, "")).collect();
+    if read
+        .iter()
+        .any(|input| input.path.is_in_project() || own.iter().any(|own| input.path.starts_with(own)))
+    {
         return None;
     }
     let key = Key::new("guards").list(outcome.inputs.iter().map(Inputs::digest)).list(&leading.guards);

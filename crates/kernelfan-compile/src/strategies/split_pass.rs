@@ -28,10 +28,11 @@ async fn run(compile: Compile, step: Step, task: &Task) -> Option<Outcome> {
         return precompiled_header::run(compile, &split, &whole, task).await.ok()?.filter(Outcome::succeeded);
     }
     let front_end = |header| like_step(bitcode_split::front_end(compile, &split, header, task));
-    let front = match precompiled_header::run(compile, &split, &|header| front_end(Some(header)), task).await.ok()? {
-        Some(front) => front,
-        None => runner.run(&front_end(None)).await,
-    };
+    let front =
+        match precompiled_header::run(compile, &split, &|header| front_end(Some(header)), task).await.ok()? {
+            Some(front) => front,
+            None => runner.run(&front_end(None)).await,
+        };
     if front.ending == Ending::CompileError || front.ending.is_final() {
         return Some(front);
     }
