@@ -137,6 +137,10 @@ impl System {
 }
 
 pub(crate) fn for_testing() -> Result<System> {
+    // The lint and the tests may start together.
+    fs::create_dir_all(tools("")?)?;
+    let turn = fs::File::create(tools("installing")?)?;
+    turn.lock()?;
     let mut system = System::Debian;
     if let Err(obstacle) = debian(&[CLANG_PACKAGES, TESTING].concat())? {
         eprintln!("The tests' tools come from conda-forge, since {obstacle}.");

@@ -9,27 +9,41 @@ use object::{Object, ObjectSection};
 
 use crate::programs::output;
 
-const IN_OBJECTS: [&str; 4] = [".nv_fatbin", "__nv_relfatbin", ".hip_fatbin", "__CLANG_OFFLOAD_BUNDLE__hip"];
-const IN_CUBINS: [&str; 3] = [".text", ".nv.constant", ".nv.global.init"];
+const OF_CUDA: [&str; 2] = [".nv_fatbin", "__nv_relfatbin"];
+const OF_HIP: [&str; 2] = [".hip_fatbin", "__CLANG_OFFLOAD_BUNDLE__hip"];
+const MACHINE_CODE: [&str; 4] = [".text", ".rodata", ".nv.constant", ".nv.global.init"];
+/// A HIP bundle aligns its code objects to this.
+const BUNDLE_ALIGNMENT: usize = 4096;
 
-/// Even two plain builds of some sources differ, in the names of static functions and in their PTX. Then the machine
-/// code is compared. `program` starts one of the toolkit's.
-pub(super) fn is_equal([ours, theirs]: &[PathBuf; 2], program: &dyn Fn(&str) -> Command) -> Result<bool> {
-    Ok(sections(ours, &IN_OBJECTS)? == sections(theirs, &IN_OBJECTS)?
-        || fs::read(theirs)?.windows(10).any(|bytes| bytes == b".nv_fatbin")
-            && machine_code(ours, program)? == machine_code(theirs, program)?)
+/// Even two plain builds of some CUDA sources differ, in the names of static functions and in their PTX. And ccache
+/// changes clang's command, a hash of which names a symbol. So where the bytes differ, the machine code is compared.
+/// `program` starts one of CUDA's.
+pub(super) fn is_equal(paths: &[PathBuf; 2], program: &dyn Fn(&str) -> Command) -> Result<bool> {
+    let (ours, theirs) = (fs::read(&paths[0])?, fs::read(&paths[1])?);
+    let both = |starts| anyhow::Ok([sections(&ours, starts)?, sections(&theirs, starts)?]);
+    let [ours, theirs] = match (both(&OF_CUDA)?, both(&OF_HIP)?) {
+        ([ours, theirs], _) if ours != theirs => [of_cuda(&paths[0], program)?, of_cuda(&paths[1], program)?],
+        (_, [ours, theirs]) if ours != theirs => [of_hip(&ours.concat())?, of_hip(&theirs.concat())?],
+        _ => return Ok(true),
+    };
+    Ok(!ours.is_empty() && ours == theirs)
 }
 
-fn sections(path: &Path, starts: &[&str]) -> Result<Vec<Vec<u8>>> {
-    let bytes = fs::read(path)?;
-    let file = object::File::parse(&*bytes)?;
+fn sections(file: &[u8], starts: &[&str]) -> Result<Vec<Vec<u8>>> {
+    let file = object::File::parse(file)?;
     let is_wanted = |name: &str| starts.iter().any(|start| name.starts_with(start));
     let wanted = file.sections().filter(|section| section.name().is_ok_and(is_wanted));
     wanted.map(|section| Ok(section.data()?.into())).collect()
 }
 
+fn of_hip(bundle: &[u8]) -> Result<Vec<Vec<u8>>> {
+    let rests = (0..bundle.len()).step_by(BUNDLE_ALIGNMENT).map(|start| &bundle[start..]);
+    let code = rests.filter(|rest| rest.starts_with(b"\x7fELF")).map(|rest| sections(rest, &MACHINE_CODE));
+    Ok(code.collect::<Result<Vec<_>>>()?.concat())
+}
+
 /// The code and data of each cubin, and of the one that each PTX gives.
-fn machine_code(object: &Path, program: &dyn Fn(&str) -> Command) -> Result<Vec<Vec<u8>>> {
+fn of_cuda(object: &Path, program: &dyn Fn(&str) -> Command) -> Result<Vec<Vec<u8>>> {
     let folder = tempfile::tempdir()?;
     for option in ["--extract-elf", "--extract-ptx"] {
         output(program("cuobjdump").args([option, "all"]).arg(object).current_dir(&folder))?;
@@ -40,13 +54,13 @@ fn machine_code(object: &Path, program: &dyn Fn(&str) -> Command) -> Result<Vec<
     for file in files {
         let mut cubin = file.clone();
         if file.extension().is_some_and(|extension| extension == "ptx") {
-            cubin = folder.path().join("assembled");
             let text = fs::read_to_string(&file)?;
             let arch =
                 text.lines().find_map(|line| line.strip_prefix(".target ")).context("a PTX has no target")?;
+            cubin = folder.path().join("assembled");
             output(program("ptxas").arg(format!("-arch={arch}")).arg(&file).arg("-o").arg(&cubin))?;
         }
-        parts.extend(sections(&cubin, &IN_CUBINS)?);
+        parts.extend(sections(&fs::read(cubin)?, &MACHINE_CODE)?);
     }
     Ok(parts)
 }

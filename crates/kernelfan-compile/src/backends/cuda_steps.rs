@@ -8,7 +8,7 @@
 //! ```
 //!
 //! Preprocessed text is large and quick to make, so it is not stored. Views of it are the keys for cudafe++ and
-//! cicc, and the PTX is the key for ptxas.
+//! cicc, and the PTX is the key for ptxas. `cuda_views` adds those, and then `cuda_host` splits the host's compile.
 
 use kernelfan_engine::os::is_executable;
 use kernelfan_engine::path::{file_name, is_bare_name, parent};
