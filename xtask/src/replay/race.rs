@@ -94,9 +94,10 @@ impl Race {
 
     fn remove(&self, name: &str) -> Result<()> {
         let path = self.folder.join(name);
-        Ok(if path.exists() {
-            fs::remove_dir_all(path)?
-        })
+        if path.exists() {
+            fs::remove_dir_all(path)?;
+        }
+        Ok(())
     }
 
     fn program(&self, program: impl AsRef<Path>) -> Command {
