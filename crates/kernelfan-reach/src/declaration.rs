@@ -28,10 +28,11 @@ pub(crate) struct Declaration {
     pub(crate) is_root: bool,
     /// Whether it draws a warning depends on whether anything uses it.
     pub(crate) warns_if_unused: bool,
-    /// It is a template, has one, or names a system namespace, which may.
+    /// It is a template, has one, or names one of the system's.
     pub(crate) has_template: bool,
-    /// It has code outside of any template, so the compiler instantiates what that code uses.
+    /// It is no template, so the compiler instantiates those that it uses.
     pub(crate) instantiates: bool,
+    pub(crate) is_specialization: bool,
     pub(crate) has_device_code: bool,
     pub(crate) is_constexpr: bool,
     /// What host code can see of a kernel or another function that is only for the device.
@@ -91,7 +92,8 @@ struct Contents {
     has_alias: bool,
     has_device_code: bool,
     has_template: bool,
-    has_call: bool,
+    has_angle: bool,
+    has_base: bool,
 }
 
 impl Splitter {
@@ -109,9 +111,10 @@ impl Splitter {
         let is_device_only = is_function && is_marked("device global") && !is_marked("host");
         let is_static = is_function && says("static");
         // The host's compiler warns of an unused static function anywhere, and nvcc's front end only in the source.
-        let host_warns =
-            is_static && !is_device_only && (!is_inline || form == Form::Prototype && !shape.is_template);
-        let warns_if_unused = inclusion == 0 || self.scopes.contains(&true) || host_warns;
+        let host_warns = is_static && !is_device_only && !is_inline;
+        // Both warn if such a function is used and never defined.
+        let needs_definition = form == Form::Prototype && (is_static || is_inline) && !shape.is_template;
+        let warns_if_unused = inclusion == 0 || self.scopes.contains(&true) || host_warns || needs_definition;
         let is_emitted = match form {
             // Without optimization, the host's compiler emits even a static function that nothing uses.
             Form::Function => !is_inline || shape.is_specialization && !shape.is_template,
@@ -122,6 +125,8 @@ impl Splitter {
             || warns_if_unused
             || shape.is_instantiation
             || is_marked("global") && !shape.is_template
+            // GCC inlines the overrides that it has seen into calls through their base class.
+            || contents.has_base && !shape.is_template
             || contents.is_unpredictable
             || self.follows_pragma;
 
@@ -140,9 +145,9 @@ impl Splitter {
             is_root,
             warns_if_unused: warns_if_unused && form != Form::Type,
             has_template: contents.has_template
-                || contents.mentions.iter().any(|name| tokens.system_namespaces.contains(name)),
-            instantiates: !shape.is_template
-                && (contents.has_call || matches!(form, Form::Function | Form::Assertion)),
+                || contents.mentions.iter().any(|name| tokens.system_templates.contains(name)),
+            instantiates: !shape.is_template && (form != Form::Prototype || contents.has_angle),
+            is_specialization: shape.is_specialization,
             has_device_code: contents.has_device_code,
             is_constexpr,
             signature: is_device_only.then(|| Signature::of(tokens, range.start..signature_end)),
@@ -193,7 +198,7 @@ impl Contents {
                     found.is_unpredictable |= !text.starts_with(b"#pragma unroll");
                 }
                 (_, b"{") if !is_in_braces => braces_end = tokens.partners[at],
-                (_, b"(") => found.has_call |= is_in_braces,
+                (_, b"<") => found.has_angle = true,
                 (_, b"template") => found.has_template = true,
                 // Both declare a name in the namespace from within braces.
                 (_, b"friend" | b"extern") => found.is_unpredictable |= is_in_braces,
@@ -226,7 +231,10 @@ impl Contents {
         match tokens.name(at) {
             None => self.is_unpredictable |= matches!(tokens.text(at), b"{" | b":"),
             Some(_) if is_template_parameter || is_class_key(tokens.text(at)) => {}
-            Some(_) if matches!(tokens.text(at + 1), b"{" | b":") => {}
+            Some(_) if tokens.text(at + 1) == b"{" => {}
+            Some(_) if matches!(tokens.text(at + 1), b":" | b"final") => {
+                self.has_base |= tokens.text(key) != b"enum" && tokens.text(key.wrapping_sub(1)) != b"enum";
+            }
             Some(name) => self.elaborated.push(name),
         }
     }
@@ -279,6 +287,7 @@ fn is_static_variable(tokens: &Tokens, mut position: usize) -> bool {
         position = attribute_end(tokens, position).unwrap_or(position + 1);
         match tokens.text(position) {
             b"" | b"<" | b"=" | b"{" | b";" => return true,
+            b"(" if matches!(tokens.text(position + 1), b"*" | b"&") => return true,
             b"(" => return tokens.name(position - 1).is_none() || tokens.text(position - 1) == b"decltype",
             _ => {}
         }

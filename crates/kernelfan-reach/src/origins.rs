@@ -1,6 +1,7 @@
 //! Follows a text's line markers, to tell the project's own tokens from those of system headers.
 
 use kernelfan_cache::Digest;
+use memchr::memmem;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::lexer::{Kind, Lexer, Name, Token, name_of};
@@ -11,6 +12,7 @@ pub(crate) struct Origin {
     /// Counts the `#include`s that were entered. The source itself has zero.
     pub(crate) inclusion: u32,
     is_system: bool,
+    is_toolkits: bool,
     /// The marker has the flag 3, which silences warnings. A system header's macro has it in any file.
     is_silenced: bool,
 }
@@ -25,7 +27,10 @@ pub(crate) struct Tokens<'a> {
     /// The digest of each run of system headers, by its position.
     system_digests: FxHashMap<usize, Digest>,
     pub(crate) system_names: FxHashSet<Name>,
-    pub(crate) system_namespaces: FxHashSet<Name>,
+    /// The system's global templates, and its namespaces, which may have more.
+    pub(crate) system_templates: FxHashSet<Name>,
+    /// The tokens of those system headers that are not the toolkit's.
+    pub(crate) libraries: Vec<u8>,
     /// The brackets of the project's tokens do not pair up among themselves, so declarations cannot be told apart.
     pub(crate) is_irregular: bool,
 }
@@ -36,6 +41,8 @@ struct SystemRun {
     bytes: Vec<u8>,
     open_brackets: isize,
     follows_namespace: bool,
+    /// Set from the start of a global template up to its name, and then holds the last word.
+    in_template: Option<Name>,
     end: usize,
 }
 
@@ -44,6 +51,7 @@ impl<'a> Tokens<'a> {
     pub(crate) fn of(text: &'a [u8], toolkit: &[u8]) -> Self {
         let (mut tokens, mut run) = (Self::default(), SystemRun::default());
         let (mut origin, mut includers, mut inclusions) = (Origin::default(), Vec::new(), 0);
+        let mut runtime_folder = None;
         for token in Lexer::new(text) {
             if token.is_marker() {
                 let mut parts = token.text.rsplitn(2, |byte| *byte == b'"');
@@ -54,7 +62,13 @@ impl<'a> Tokens<'a> {
                     includers.push(origin);
                     inclusions += 1;
                     origin.inclusion = inclusions;
-                    origin.is_system |= has(b'3') || path.starts_with(toolkit);
+                    // A build system may name the toolkit's headers by another path.
+                    if let Some(at) = memmem::find(path, b"/cuda_runtime.h\"").filter(|_| has(b'3')) {
+                        runtime_folder.get_or_insert(&path[..=at]);
+                    }
+                    origin.is_toolkits =
+                        [toolkit].into_iter().chain(runtime_folder).any(|folder| path.starts_with(folder));
+                    origin.is_system |= has(b'3') || origin.is_toolkits;
                 } else if has(b'2') {
                     origin = includers.pop().unwrap_or_default();
                 }
@@ -77,13 +91,27 @@ impl<'a> Tokens<'a> {
             run.bytes.push(origin.is_silenced as u8);
         }
         token.write(&mut run.bytes);
+        if !origin.is_toolkits {
+            token.write(&mut self.libraries);
+        }
+        if run.open_brackets == 0 {
+            match (token.text, run.in_template) {
+                (b"template", _) => run.in_template = Some(0),
+                (b"(", Some(name)) if name != const { name_of(b"__attribute__") } => {
+                    self.system_templates.extend(run.in_template.take());
+                }
+                (b"{" | b";", _) => run.in_template = None,
+                (_, Some(last)) => run.in_template = Some(token.name().unwrap_or(last)),
+                _ => {}
+            }
+        }
         run.end = token.end;
         match (token.kind, token.text[0]) {
             (Kind::Word, _) => {
                 let name = name_of(token.text);
                 self.system_names.insert(name);
                 if run.follows_namespace {
-                    self.system_namespaces.insert(name);
+                    self.system_templates.insert(name);
                 }
                 run.follows_namespace = name == const { name_of(b"namespace") };
             }
@@ -104,7 +132,7 @@ impl<'a> Tokens<'a> {
             self.is_irregular |= run.open_brackets != 0;
             self.system_digests.insert(self.list.len(), Digest::of(&run.bytes));
             self.list.push(Token { kind: Kind::SystemText, text: b"", gap: b'\n', end: run.end });
-            self.origins.push(Origin { inclusion: u32::MAX, is_system: true, is_silenced: false });
+            self.origins.push(Origin { inclusion: u32::MAX, is_system: true, ..Origin::default() });
         }
     }
 

@@ -28,6 +28,8 @@ pub struct Text {
     implicit: Vec<Name>,
     is_reached: Vec<bool>,
     asks_for_positions: bool,
+    /// Covers the system headers that are not the toolkit's.
+    libraries: Digest,
 }
 
 /// The start of a text, as a source of its own.
@@ -64,6 +66,7 @@ impl Text {
             implicit: declaring.keys().copied().filter(is_implicit).collect(),
             asks_for_positions: POSITION_BUILT_INS.into_iter().any(is_used),
             is_reached: Vec::new(),
+            libraries: Digest::of(&tokens.libraries),
             declarations,
             declaring,
         };
@@ -147,7 +150,7 @@ impl Text {
         self.digest(&self.reach(&is_root, names, &all_mentions), &|declaration| Some(declaration.digest))
     }
 
-    /// Covers all of the project's that host code can see. Where it is equal for two archs, their host code
+    /// Covers all that host code can see, but for the toolkit's headers. Where it is equal for two archs, their host code
     /// launches the same kernels and draws the same messages.
     pub fn host_part(&self) -> Digest {
         fn followed(declaration: &Declaration) -> &[Name] {
@@ -156,7 +159,7 @@ impl Text {
         }
         let is_root = |at: usize| self.declarations[at].is_root && self.declarations[at].signature.is_none();
         self.digest(&self.reach(&is_root, &[], &followed), &|declaration| match &declaration.signature {
-            _ if declaration.form == Form::SystemText => None,
+            _ if declaration.form == Form::SystemText => Some(self.libraries),
             Some(signature) if !declaration.is_constexpr => Some(signature.digest),
             _ => Some(
                 Key::new("host")
@@ -225,7 +228,14 @@ impl Text {
     /// with a whole header, so that sources which reach different parts of that header still share it.
     pub fn unchecked_prefix(&self, checked: &[u64]) -> Option<Prefix> {
         let checked: FxHashSet<_> = checked.iter().collect();
-        let (last, _) = self.fingerprints().into_iter().rfind(|(_, print)| !checked.contains(print))?;
+        let unchecked = self.fingerprints().into_iter().filter(|(_, print)| !checked.contains(print));
+        // To use a template before its specialisation is an error, which shows only at that.
+        let specializations = |position: usize| {
+            let named =
+                self.declarations[position].mentions.iter().filter_map(|name| self.declaring.get(name));
+            named.flatten().copied().filter(|at| self.declarations[*at].is_specialization)
+        };
+        let last = unchecked.flat_map(|(position, _)| specializations(position).chain([position])).max()?;
         let inclusion = self.declarations[last].inclusion;
         let last = self.declarations.iter().rposition(|declaration| declaration.inclusion == inclusion)?;
         let digests = self.declarations[..=last].iter().map(|declaration| declaration.digest);

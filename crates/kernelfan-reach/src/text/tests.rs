@@ -1,6 +1,6 @@
 use super::*;
 
-const SYSTEM: &str = "namespace std { template <class T> void order(T &t) { swap(t, t); } }";
+const SYSTEM: &str = "namespace std { template <class T> void order(T &t) { swap(t, t); } } template <class T> void allocate(T);";
 const HEADER: &str =
     "struct known; typedef int count; int counted(count a, int b); static int helper() { return 1; }
     template <class T> DEVICE T used(T t) { return t; }
@@ -72,6 +72,11 @@ fn whatever_can_act_without_being_named_is_reached() {
         "inline int numbered() { return [] { return 1; }(); }",
         "typedef struct { int n; } numbered;",
         "void declares(struct p *a);",
+        "struct derived : context { int f() override { return 1; } };",
+        "struct holder { static inline void (*member)() = start(); };",
+        "using instantiates = std::type;",
+        "inline void instantiates(float *p) { allocate(p); }",
+        "inline int defined_later();",
         "using namespace std;",
         "#pragma pack(1)",
         "struct unbalanced {",
@@ -95,6 +100,26 @@ fn an_unreached_declaration_is_checked_again_when_one_that_it_names_changes_or_g
     }
     let without = parse(&HEADER.replace("int counted(count a, int b);", ""), SOURCE);
     assert!(without.unchecked_prefix(&with("").unreached()).is_none());
+}
+
+#[test]
+fn a_check_goes_on_to_the_specialisations_of_what_it_uses() {
+    let (header, source) = ("template <class T> struct traits;", "template <> struct traits<int> { };");
+    let before = parse(header, source);
+    let text = preprocessed(&format!("{header} template <class T> traits<int>::type early();"), source);
+    let prefix = Text::parse(text.as_bytes(), "/toolkit").unchecked_prefix(&before.unreached()).unwrap();
+    assert!(prefix.cut_from(text.as_bytes()).trim_ascii_end().ends_with(source.as_bytes()));
+}
+
+#[test]
+fn host_code_sees_a_library_s_system_headers_and_not_the_toolkit_s() {
+    let part = |path: &str, width: u8| {
+        let text = format!("# 1 \"k.cu\"\n# 1 \"{path}\" 1 3\nint w = {width};\n# 2 \"k.cu\" 2\nint a = w;");
+        Text::parse(text.as_bytes(), "/toolkit").host_part()
+    };
+    let differs =
+        ["/lib/w.h", "/toolkit/w.h", "/link/cuda_runtime.h"].map(|path| part(path, 4) != part(path, 8));
+    assert_eq!(differs, [true, false, false]);
 }
 
 #[test]
