@@ -78,6 +78,19 @@ impl Server {
         })
     }
 
+    /// sccache's server. `program` has the environment that says where its cache is.
+    pub(crate) fn sccache(mut program: Command) -> Result<Self> {
+        Self::start(|port, _| {
+            program.envs([
+                ("SCCACHE_START_SERVER", "1"),
+                ("SCCACHE_NO_DAEMON", "1"),
+                ("SCCACHE_IDLE_TIMEOUT", "0"),
+            ]);
+            program.env("SCCACHE_SERVER_PORT", port.to_string());
+            Ok(program)
+        })
+    }
+
     /// MinIO, with the bucket `kernels`, for the user `builder`.
     pub(crate) fn s3(tools: &Path) -> Result<Self> {
         let server = Self::start(|port, folder| {

@@ -86,16 +86,7 @@ impl<'a> Project<'a> {
 
     /// Starts sccache's server, with an empty cache in the project.
     pub(super) fn sccache_server(&self) -> Result<Server> {
-        Server::start(|port, _| {
-            let mut server = self.program(self.bench.tools.join("peers/bin/sccache"));
-            server.envs([
-                ("SCCACHE_START_SERVER", "1"),
-                ("SCCACHE_NO_DAEMON", "1"),
-                ("SCCACHE_IDLE_TIMEOUT", "0"),
-            ]);
-            server.env("SCCACHE_SERVER_PORT", port.to_string());
-            Ok(server)
-        })
+        Server::sccache(self.program(self.bench.tools.join("peers/bin/sccache")))
     }
 
     pub(super) fn path(&self, path: &str) -> PathBuf {

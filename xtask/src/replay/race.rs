@@ -68,28 +68,9 @@ impl Race {
         }
         let (folder, build) = (folder.into(), String::new());
         let mut race = Self { folder, launchers, jobs, path, sccache: None, build, wanted: None };
-        race.empty_caches()?;
+        let sccache = race.launchers.iter().find(|(launcher, _)| *launcher == Launcher::Sccache);
+        race.sccache = sccache.map(|(_, program)| Server::sccache(race.program(program))).transpose()?;
         Ok(race)
-    }
-
-    pub(crate) fn empty_caches(&mut self) -> Result<()> {
-        self.sccache = None;
-        self.remove("caches")?;
-        let sccache = self.launchers.iter().find(|(launcher, _)| *launcher == Launcher::Sccache);
-        let start = |(_, program): &(Launcher, PathBuf)| {
-            Server::start(|port, _| {
-                let mut server = self.program(program);
-                server.envs([
-                    ("SCCACHE_START_SERVER", "1"),
-                    ("SCCACHE_NO_DAEMON", "1"),
-                    ("SCCACHE_IDLE_TIMEOUT", "0"),
-                ]);
-                server.env("SCCACHE_SERVER_PORT", port.to_string());
-                Ok(server)
-            })
-        };
-        self.sccache = sccache.map(start).transpose()?;
-        Ok(())
     }
 
     fn remove(&self, name: &str) -> Result<()> {

@@ -76,7 +76,7 @@ pub(super) struct Viewer<'a> {
     job: Job,
     exact: Digest,
     source: Blob,
-    text: Arc<Text>,
+    text: Text,
     /// These cover the job without its text. The first has no paths and no module's id.
     bases: [Digest; 2],
     /// The outcome of the lead arch's step.
@@ -99,7 +99,7 @@ pub(super) async fn run<'a>(
     let position = bare.given.iter().position(|(name, _)| name.ends_with(".ii"));
     let source = bare.given.remove(position.expect("a step with views reads preprocessed text")).1;
     let (bytes, toolkit) = (source.clone(), views.toolkit.clone());
-    let text = Arc::new(runner.task.compute(move |_| Text::parse(bytes.bytes(), &toolkit)).await);
+    let text = runner.task.compute(move |_| Text::parse(bytes.bytes(), &toolkit)).await;
     let bases = [without_paths(&bare), bare].map(|job| step.salted(job.key().finish()));
     let lead = views.lowering.as_ref().and_then(|lowering| graph.get(lowering.lead?));
     Viewer { runner, views, job, exact, source, text, bases, lead }.look_up_or_run().await
