@@ -251,3 +251,21 @@ fn an_override_selects_on_the_lowest_arch_that_is_built() {
     project.edit("targets.toml", "<sm_80", "<tgllp");
     project.run(&["explain"]).exits(2).says("needs one AMD or NVIDIA arch");
 }
+
+#[test]
+fn a_hip_object_of_the_new_offload_driver_is_built_in_steps() {
+    // Debian's HIP headers are too old for clang 22.
+    let settings = format!(
+        "flags = '--offload-new-driver -nogpuinc'\ninclude = ['{}']",
+        crate::support::tools::LIGHT_HIP_FOLDER
+    );
+    let manifest =
+        format!("targets = ['gfx900', 'gfx90a']\n{settings}\n[[kernel]]\nsource = 'k.hip'\nemit = 'object'");
+    let mut project = Project::new(&[("targets.toml", &manifest), ("k.hip", LAUNCHER)]);
+    project.set_variable("KERNELFAN_CLANG", "clang-22");
+    project.set_variable("HIP_DEVICE_LIB_PATH", crate::support::tools::newer_libraries());
+    let run = project.built();
+    assert_eq!(["device-compile", "back-end", "compile"].map(|role| run.jobs(role)), [2, 1, 0]);
+    assert!(run.units().iter().all(|unit| unit["functions"].as_array().unwrap().len() == 2));
+    run.assert_first_command_reproduces(&project);
+}

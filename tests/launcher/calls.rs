@@ -5,7 +5,7 @@ use std::fs;
 
 use crate::graph::objects::LAUNCHER;
 use crate::support::project::{Project, Run};
-use crate::support::tools::LIGHT_HIP;
+use crate::support::tools::{LIGHT_HIP, LIGHT_HIP_FOLDER, installed};
 use crate::support::{cases, rounds};
 
 /// Starts a command that compiles HIP.
@@ -13,7 +13,7 @@ pub(crate) fn hip() -> String {
     format!("clang-19 -O2 --rocm-device-lib-path={}", crate::support::tools::device_libraries())
 }
 
-const SMALL: &str = "#include \"v.h\"\nextern \"C\" __global__ void k(int *v) { *v = VALUE; }\n";
+pub(crate) const SMALL: &str = "#include \"v.h\"\nextern \"C\" __global__ void k(int *v) { *v = VALUE; }\n";
 
 pub(crate) fn logged(files: &[(&str, &str)]) -> Project {
     let mut project = Project::new(files).with_light_cuda();
@@ -21,7 +21,7 @@ pub(crate) fn logged(files: &[(&str, &str)]) -> Project {
     project
 }
 
-fn small() -> Project {
+pub(crate) fn small() -> Project {
     logged(&[("k.cu", SMALL), ("v.h", "#define VALUE 1\n")])
 }
 
@@ -65,7 +65,7 @@ pub(crate) fn contents(project: &Project, object: &str) -> String {
 
 /// `command` gives the same plain, through the launcher, and through it again from the cache.
 #[track_caller]
-fn assert_same(project: &Project, command: &str, files: &[&str]) -> Run {
+pub(crate) fn assert_same(project: &Project, command: &str, files: &[&str]) -> Run {
     let observe = |launcher: &str| {
         let run = run_line(project, &command.replacen('^', launcher, 1));
         let read = |file: &&str| {
@@ -96,16 +96,12 @@ fn assert_same(project: &Project, command: &str, files: &[&str]) -> Run {
     plain
 }
 
+/// The whole hits, the partial hits and the misses since the last call of this. No call may have been passed through.
 #[track_caller]
-fn assert_counts(project: &Project, hits: u64, misses: u64) {
-    let mut counts = project.run(&["cache", "stats", "--format=json"]).json()["launcher"].take();
-    counts.as_object_mut().unwrap().remove("jobs");
-    assert_eq!(
-        counts,
-        serde_json::json!({ "hits": hits, "misses": misses, "plain": {} }),
-        "{}",
-        why_plain(project)
-    );
+pub(crate) fn take_counts(project: &Project) -> [u64; 3] {
+    let counts = project.run(&["cache", "stats", "--zero", "--format=json"]).json()["launcher"].take();
+    assert_eq!(counts["plain"], serde_json::json!({}), "{}", why_plain(project));
+    ["hits", "partial-hits", "misses"].map(|name| counts[name].as_u64().unwrap())
 }
 
 #[test]
@@ -135,7 +131,8 @@ fn nvcc_gives_its_own_object_depfile_and_messages_in_every_spelling() {
     assert_same(&project, "^nvcc -Isys -DVALUE=3 -ptx -arch=sm_80 src/k.cu -o k.ptx", &["k.ptx"]).exits(0);
     assert_same(&project, "^nvcc -Isys -DVALUE=3 -w -cubin -arch=sm_80 src/k.cu -o k.cubin", &["k.cubin"])
         .exits(0);
-    assert_counts(&project, rounds(3, 4) as u64, rounds(3, 4) as u64);
+    let [hits, partial_hits, misses] = take_counts(&project);
+    assert_eq!([hits, partial_hits + misses], [rounds(3, 4) as u64; 2]);
 }
 
 #[test]
@@ -168,30 +165,131 @@ fn clang_and_hipcc_give_their_own_bytes() {
     ) {
         assert_same(&project, &command, files).exits(0);
     }
-    assert_counts(&project, rounds(2, 3) as u64, rounds(2, 3) as u64);
+    assert_eq!(take_counts(&project), [rounds(2, 3) as u64, 0, rounds(2, 3) as u64]);
 }
 
 #[test]
-fn what_fails_or_is_not_understood_is_the_plain_compilers_and_is_counted() {
+fn pytorchs_quotes_threads_in_a_variable_and_each_kind_of_output_are_cached() {
+    let project = small();
+    project.shell("mkdir out");
+    let archs = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90";
+    for (command, file) in [
+        (
+            format!("NVCC_APPEND_FLAGS='--threads 4' ^nvcc {archs} --compiler-options \"'-fPIC'\" -c k.cu"),
+            "k.o",
+        ),
+        (format!("^nvcc {archs} -fatbin k.cu -o k.fatbin"), "k.fatbin"),
+        ("^nvcc --optix-ir k.cu".into(), "k.optixir"),
+        ("^nvcc --ptx --output-directory out k.cu".into(), "out/k.ptx"),
+    ] {
+        assert_same(&project, &command, &[file]).exits(0);
+        let [hits, ..] = take_counts(&project);
+        assert!(hits == 1 && !project.read("../log").contains("job `compile`"), "{command}");
+    }
+}
+
+#[test]
+fn a_call_whose_steps_are_not_understood_is_cached_whole() {
+    let project = small();
+    // nvcc leaves it to a shell to expand the `*`.
+    for switch in cases(&[1], ["-MD", "-MMD"]) {
+        let command = format!("^nvcc -Xcompiler '-DA=a*' {switch} -c k.cu");
+        assert_same(&project, &command, &["k.o", "k.d"]).exits(0);
+        assert_eq!(take_counts(&project), [1, 0, 1]);
+        project.edit("v.h", "VALUE ", "VALUE 1 + ");
+        assert_eq!(jobs_of(&project, &command.replace('^', "$KERNELFAN "), ["compile"]), [1]);
+        take_counts(&project);
+    }
+}
+
+#[test]
+fn the_newest_clangs_and_their_new_offload_driver_give_their_own_bytes() {
+    let project = logged(&[("k.hip", LAUNCHER)]);
+    let newest = installed("clang-23/bin/clang++-23");
+    let hip = format!("{LIGHT_HIP} -nogpulib -O2 --offload-arch=gfx90a,gfx900 -MD -c k.hip");
+    for command in [
+        format!("^clang++-22 {hip}"),
+        format!("^clang++-22 --offload-new-driver {hip}"),
+        // conda-forge has none of clang 23's other programs, and only this one reads no bitcode.
+        format!("PATH=$PATH:$TEST_LLVM22/bin ^{} -fgpu-rdc {hip}", newest.display()),
+    ] {
+        assert_same(&project, &command, &["k.o", "k.d"]).exits(0);
+        assert_eq!(take_counts(&project)[0], 1, "{command}");
+    }
+    assert!(!project.read("../log").contains("job `compile`"));
+}
+
+#[test]
+fn clang_as_the_cuda_compiler_gives_its_own_bytes_and_assembles_only_new_ptx() {
+    let project = logged(&[("k.cu", "__attribute__((device)) int twice(int n) { return 2 * n; }\n")]);
+    let command =
+        "^clang++-22 -nocudainc -nocudalib --cuda-feature=+ptx87 -O2 --offload-arch=sm_80,sm_90 -c k.cu";
+    assert_same(&project, command, &["k.o"]).exits(0);
+    project.edit("k.cu", "\n", "\nint host() { return 1; }\n");
+    assert_eq!(
+        jobs_of(&project, &command.replace('^', "$KERNELFAN "), ["device-compile", "assemble"]),
+        [2, 0]
+    );
+}
+
+#[test]
+fn no_step_runs_twice_for_an_error_or_for_the_date_and_a_warning() {
     let project = small();
     project.write("bad.cu", "__global__ void k() { tpyo; }");
-    project.write("plain.c", "int f() { return 1; }");
-    assert_same(&project, "^nvcc -c bad.cu", &["bad.o"]).exits(2).says("\"tpyo\" is undefined");
+    project.write("unlinked.cu", "__device__ int f(); __global__ void k(int *v) { *v = f(); }");
+    project.write("k.cu", format!("{SMALL}const char *f(int unused) {{ return __DATE__; }}"));
+    for (source, status, words) in [
+        ("bad.cu", 2, "\"tpyo\" is undefined"),
+        ("unlinked.cu", 255, "Unresolved extern"),
+        ("k.cu", 0, "unused parameter"),
+    ] {
+        let command = format!("nvcc -Xcompiler -march=native,-Wall,-Wextra -c {source} -o k.o");
+        let plain = run_line(&project, &command).exits(status).says(words);
+        project.write("k.o", "of an earlier build");
+        let traced =
+            run_line(&project, &format!("strace -f -o ../trace -e trace=execve $KERNELFAN {command}"));
+        assert_eq!(
+            (traced.code, &traced.text, project.path("k.o").exists()),
+            (status, &plain.text, status == 0)
+        );
+        for program in ["/cudafe++\", [", "/cicc\", [", "/ptxas\", ["] {
+            let runs = project.notes("trace").into_iter().filter(|line| line.contains(program));
+            assert!(runs.count() <= 1, "{program} for {source}");
+        }
+    }
+    assert_eq!(
+        jobs_of(
+            &project,
+            "$KERNELFAN nvcc -Xcompiler -march=native,-Wall,-Wextra -c k.cu",
+            ["device-compile", "host-compile"]
+        ),
+        [0, 1]
+    );
+    project.run(&["cache", "stats"]).says("failed          2").says("2 because the source uses __DATE__");
+}
+
+#[test]
+fn what_is_not_cached_is_the_plain_compilers_and_is_counted_by_its_reason() {
+    let project = small();
     assert_same(&project, "^nvcc --version", &[]).exits(0).says("Cuda compilation tools");
     assert_same(&project, "^nvcc --no-such-option -c k.cu", &["k.o"]).exits(1);
     assert_same(&project, "^nvcc -cubin k.cu -o absent/k.cubin", &[]).says("absent/k.cubin");
     assert_same(&project, "^nvcc -ptx -keep k.cu -o k.ptx", &["k.ptx", "k.cpp1.ii"]).exits(0);
-    assert_same(&project, "^gcc -c plain.c", &["plain.o"]).exits(0);
+    project
+        .run(&["explain", "k.ptx"])
+        .exits(0)
+        .says("The plain compiler ran, because only the plain compiler obeys -keep");
     assert_same(&project, "KERNELFAN_JOBS=many ^nvcc -ptx k.cu -o k.ptx", &["k.ptx"]).exits(0);
-    let stats =
-        project.run(&["cache", "stats"]).says("plain   14 calls of the launcher ran the plain compiler");
-    stats
-        .says("2 because the compile failed")
-        .says("2 because it has an option")
-        .says("2 because KERNELFAN_JOBS");
-    assert!(
-        why_plain(&project).contains("because it has an option that only the plain compiler obeys: -keep")
-    );
+    let stats = project.run(&["cache", "stats"]).says("passed through  10");
+    for reason in [
+        "it links",
+        "its compiler is missing, or refuses",
+        "its output",
+        "only the plain compiler obeys -keep",
+        "KERNELFAN_JOBS",
+    ] {
+        assert!(stats.text.contains(&format!("2 because {reason}")), "{}", stats.text);
+    }
     run_line(&project, "$KERNELFAN ./nvcc -c k.cu").exits(127).says("cannot run ./nvcc");
     project.run(&["biuld"]).exits(2).says("build");
 }
@@ -231,7 +329,7 @@ fn another_checkout_misses_where_the_output_holds_the_path() {
         let project = logged(&[("one/k.cu", source), ("two/k.cu", source)]);
         project.shell("cd one; $KERNELFAN nvcc -c $PWD/k.cu; cd ../two; $KERNELFAN nvcc -c $PWD/k.cu; nvcc -c $PWD/k.cu -o plain.o");
         assert_eq!(contents(&project, "two/k.o"), contents(&project, "two/plain.o"));
-        assert_counts(&project, 0, 2);
+        assert_eq!(take_counts(&project), [0, 0, 2]);
     }
 }
 
@@ -251,4 +349,11 @@ fn steps_go_to_a_worker_and_results_to_a_shared_cache() {
     project.shell(&format!("{nvcc} -o plain.o; rm -r ../cache"));
     assert_eq!(contents(&project, "k.o"), contents(&project, "plain.o"));
     assert_eq!(jobs_of(&project, line, ["preprocess"]), [0]);
+
+    // CMake names a HIP source by its absolute path, which no worker has. So the back ends go there.
+    project.write("k.hip", LAUNCHER);
+    let clang =
+        format!("{} -nogpuinc -I{LIGHT_HIP_FOLDER} --offload-arch=gfx900,gfx906,gfx90a -c $PWD/k.hip", hip());
+    jobs_of(&project, &format!("{clang} && mv k.o plain.o && $KERNELFAN {clang} && cmp k.o plain.o"), []);
+    assert!(project.read("../log").contains("job `back-end` starts remotely"), "{}", project.read("../log"));
 }

@@ -1,6 +1,6 @@
 //! A seeded matrix of flags, variables and edits gives the same through the launcher as through the plain compiler.
 
-use super::calls::{contents, jobs_of, logged, run_line};
+use super::calls::{contents, jobs_of, logged, run_line, take_counts};
 use crate::support::cases;
 use crate::support::project::Project;
 
@@ -73,6 +73,21 @@ const CLANG: Compiler = Compiler {
     ],
 };
 
+const GCC: Compiler = Compiler {
+    command: "g++ -Ifirst -Iinc -Wno-attributes -x c++ -c",
+    flags: &[
+        "-O2",
+        "-g",
+        "@debug.rsp",
+        "-Wall -Werror",
+        "-MP",
+        "-march=native",
+        "-include cstddef",
+        "-MQ 'a$ b'",
+    ],
+    variables: &["CPLUS_INCLUDE_PATH=first", "LANG=C.UTF-8", "GCC_COLORS=", "UNRELATED=1"],
+};
+
 fn project() -> Project {
     logged(&[("k.cu", SOURCE), ("near.h", NEAR), ("inc/v.h", "#define VALUE 1\n"), ("debug.rsp", "-g")])
 }
@@ -89,7 +104,7 @@ fn observe(project: &Project, line: &str) -> [String; 4] {
         0 => contents(project, "k.o"),
         _ => String::new(),
     };
-    let depfile = std::fs::read_to_string(project.path("k.d")).unwrap_or_default();
+    let depfile = if run.code == 0 { project.read("k.d") } else { String::new() };
     [run.code.to_string(), run.text, depfile, object]
 }
 
@@ -110,9 +125,7 @@ fn assert_same_after(variable: &str, command: &str, edits: &[&str]) {
             );
         }
     }
-    let counts = project.run(&["cache", "stats", "--format=json"]).json()["launcher"].take();
-    let reasons = counts["plain"].as_object().unwrap();
-    assert!(reasons.keys().all(|reason| reason == "the compile failed"), "{command}: {counts}");
+    take_counts(&project);
 }
 
 fn run_matrix(compiler: &Compiler, seeds: std::ops::Range<u64>) {
@@ -137,10 +150,16 @@ fn random_calls_of_clang() {
 }
 
 #[test]
+fn random_calls_of_gcc() {
+    run_matrix(&GCC, 0..3);
+}
+
+#[test]
 #[ignore = "it takes minutes, so `cargo xtask test --extended` runs it"]
 fn many_random_calls() {
     run_matrix(&NVCC, 1..30);
     run_matrix(&CLANG, 2..40);
+    run_matrix(&GCC, 3..60);
 }
 
 #[test]
@@ -197,5 +216,5 @@ fn a_compiled_wrapper_gets_the_whole_environment() {
     project.shell("gcc -DREAL='\"g++\"' wrap.c -o mpicxx; : > flags");
     project.shell("WRAPPER_FLAG=-DWIDTH=2222 $KERNELFAN nvcc -ccbin $PWD/mpicxx -ptx k.cu -o k.ptx");
     assert!(project.read("k.ptx").contains("2222"));
-    project.run(&["cache", "stats"]).says("1 because its compiler is a wrapper");
+    project.run(&["cache", "stats"]).says("1 because mpicxx is a wrapper");
 }

@@ -35,6 +35,9 @@ pub(crate) fn clang() -> String {
 pub(crate) const LIGHT_HIP: &str =
     concat!("-nogpuinc -include ", env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/light_hip.h");
 
+/// The same as a folder, for a source that includes HIP's header.
+pub(crate) const LIGHT_HIP_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/fixtures/light");
+
 /// A folder that `cargo xtask test` fills.
 pub(crate) fn installed(name: &str) -> PathBuf {
     let path = std::env::home_dir().unwrap().join(".cache/kernelfan-tools").join(name);

@@ -229,3 +229,24 @@ fn a_built_in_toolchain_is_chosen_by_its_name_alone() {
     let project = on_backend(BACKENDS[0], &storing("k.cl", "1"), "toolchain = \"nvcc\"");
     project.build(&[]).exits(1).says("the toolchain `nvcc` is nvcc, which does not build");
 }
+
+#[test]
+fn clang_builds_cuda_when_the_toolchain_setting_asks_for_it() {
+    let manifest = "targets = ['sm_80', 'compute_90']\ntoolchain = 'clang'\ninclude = ['inc']\n[[kernel]]\nsource = 'k.cu'";
+    let source = "extern \"C\" __global__ void k(float *v) { v[threadIdx.x] = sinf(*v); }\nvoid run(float *v) { k<<<1, 1>>>(v); }";
+    let project = Project::new(&[("targets.toml", manifest), ("k.cu", source), ("inc/.keep", "")]);
+    project.build(&["-t", "sm_80"]).exits(1).says("libcurand-dev");
+    // Clang needs nothing from this header.
+    project.write("inc/curand_mtgp32_kernel.h", "");
+    let run = project.built();
+    assert!(run.units().iter().all(|unit| unit["toolchain"]["name"] == "clang"));
+    assert!(
+        run.units()[0]["functions"][0]["spills"] == 0
+            && project.read(run.column("output")[1]).contains(".target sm_90")
+    );
+    run.assert_first_command_reproduces(&project);
+    project.write("targets.toml", format!("{manifest}\nemit = 'object'"));
+    let run = project.build(&["-t", "sm_80"]).exits(0);
+    assert!(run.jobs("assemble") == 1 && run.units()[0]["functions"][0]["registers"].as_u64() > Some(0));
+    project.build(&["-F", "-rdc=true"]).exits(1).says("kernelfan cannot link device code");
+}

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
-use crate::{Address, CacheIndex, compression};
+use crate::{Address, CacheIndex, Digest, compression};
 
 /// All that kernelfan writes lies in this folder, whose name holds the format's version.
 const FORMAT_FOLDER: &str = "kernelfan-v1";
@@ -56,6 +56,14 @@ impl Cache {
         let packed =
             matches!(address, Address::Object(_)).then(|| path.with_extension(compression::EXTENSION));
         self.read(address, path).or_else(|| self.read(address, packed?))
+    }
+
+    /// Whether there is an object with this digest, which is then marked as just used. It is not read.
+    pub fn touch(&self, digest: Digest) -> bool {
+        let path = self.folder.join(Address::Object(digest).path());
+        [path.with_extension(compression::EXTENSION), path]
+            .iter()
+            .any(|path| File::open(path).and_then(|file| crate::os::touch(&file, path)).is_ok())
     }
 
     fn read(&self, address: Address, path: PathBuf) -> Option<Vec<u8>> {

@@ -37,9 +37,13 @@ impl CacheIndex {
         self.with(|table| table.set(key, value));
     }
 
+    pub(crate) fn counts_file(&self) -> PathBuf {
+        self.folder.join(COUNTS)
+    }
+
     /// The hits and the misses of all builds so far.
     pub fn counts(&self) -> (u64, u64) {
-        let both = File::open(self.folder.join(COUNTS)).ok().and_then(|file| read_counts(&file)).unwrap_or(0);
+        let both = File::open(self.counts_file()).ok().and_then(|file| read_counts(&file)).unwrap_or(0);
         ((both >> 64) as u64, both as u64)
     }
 
@@ -52,7 +56,7 @@ impl CacheIndex {
                 .write(true)
                 .create(true)
                 .truncate(false)
-                .open(self.folder.join(COUNTS))
+                .open(self.counts_file())
                 .ok()?;
             file.try_lock().ok()?;
             // On Windows, only the handle that holds the lock may read.
@@ -83,7 +87,7 @@ impl CacheIndex {
         self.close();
         if let Some(_lock) = lock(&self.folder) {
             remove_table(&self.folder);
-            let _ = fs::remove_file(self.folder.join(COUNTS));
+            let _ = fs::remove_file(self.counts_file());
         }
     }
 

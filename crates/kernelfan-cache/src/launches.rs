@@ -30,22 +30,29 @@ impl Cache {
         self.folder.join("seats")
     }
 
-    /// Adds one to the counter of each name.
-    pub fn count(&self, names: impl IntoIterator<Item = String>) -> io::Result<()> {
+    /// Adds each amount to the counter of its name.
+    pub fn count(&self, amounts: Vec<(String, u64)>) -> io::Result<()> {
         let open = || {
             File::options().read(true).write(true).create(true).truncate(false).open(self.folder.join(COUNTS))
         };
         let mut file = open().or_else(|_| fs::create_dir_all(&self.folder).and_then(|()| open()))?;
         lock_with_timeout(&file)?;
         let mut counts = parse(&io::read_to_string(&file).unwrap_or_default());
-        for name in names {
+        for (name, amount) in amounts {
             let count = counts.entry(name).or_default();
-            *count = count.saturating_add(1);
+            *count = count.saturating_add(amount);
         }
         let text: String = counts.iter().map(|(name, count)| format!("{count} {name}\n")).collect();
         file.rewind()?;
         file.write_all(text.as_bytes())?;
         file.set_len(text.len() as u64)
+    }
+
+    /// Sets all counters to zero, also those of the index.
+    pub fn zero_counts(&self) -> io::Result<()> {
+        [self.folder.join(COUNTS), self.index().counts_file()].iter().try_for_each(|path| {
+            fs::remove_file(path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })
+        })
     }
 
     /// What [`Cache::count`] has counted.
@@ -66,7 +73,8 @@ mod tests {
     #[test]
     fn no_count_is_lost_when_many_count_at_once() {
         let dir = tempfile::tempdir().unwrap();
-        let count = |name: &str| (0..50).for_each(|_| Cache::new(dir.path()).count([name.into()]).unwrap());
+        let count =
+            |name: &str| (0..50).for_each(|_| Cache::new(dir.path()).count(vec![(name.into(), 1)]).unwrap());
         std::thread::scope(|scope| {
             ["hit", "a b", "hit", "hit"].map(|name| scope.spawn(move || count(name))).len()
         });

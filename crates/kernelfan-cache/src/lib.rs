@@ -7,6 +7,7 @@ mod compression;
 mod digest;
 mod folder;
 mod index;
+mod journal;
 mod launches;
 mod os;
 #[cfg_attr(not(feature = "index"), path = "no_table.rs")]

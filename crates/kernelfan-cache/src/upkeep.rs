@@ -67,6 +67,9 @@ impl Cache {
 
     /// Deletes the least recently used files until at most `limit` bytes are left, and returns what was deleted.
     pub fn prune(&self, limit: u64) -> Tally {
+        if limit == 0 {
+            let _ = fs::remove_dir_all(self.journal_folder());
+        }
         self.shrink(limit, limit).0
     }
 

@@ -15,7 +15,7 @@ use crate::render::table::Format;
 #[command(name = "kernelfan", version, max_term_width = 110)]
 #[command(
     override_usage = "kernelfan [OPTIONS] <COMMAND>\n       kernelfan <COMPILER> [ARGS]...",
-    after_help = "Before nvcc, hipcc or clang, kernelfan is a compiler launcher, as for CMAKE_CUDA_COMPILER_LAUNCHER.\n\n\
+    after_help = "Before nvcc, hipcc, clang or GCC, kernelfan is a compiler launcher, as for CMAKE_CUDA_COMPILER_LAUNCHER.\n\n\
         Exit status: 0 all succeeded, 1 a unit or a gate failed, 2 a wrong call or manifest, 130 interrupted."
 )]
 pub(crate) struct Cli {
@@ -40,12 +40,14 @@ pub(crate) enum Command {
     Devices,
     /// Find the toolchains, try each, and say how to install what is missing
     Doctor,
-    /// Show each unit's command and libraries, and why it would be rebuilt
+    /// Say why the launcher compiled a file, or why a manifest's kernels would be rebuilt
     Explain {
-        /// Only the kernels whose name or stem matches this glob
-        #[arg(value_name = "KERNEL")]
+        /// An object or a source, or a glob for the names or stems of kernels
+        #[arg(value_name = "FILE_OR_KERNEL")]
         name: Option<String>,
     },
+    /// Show where the last build's time and memory went
+    Profile(ProfileArgs),
     /// Show each function's registers, spills, memory and occupancy, or compare them with a baseline
     Analyze(AnalyzeArgs),
     /// Show a kernel's instructions and where its registers go, or how two differ
@@ -220,10 +222,27 @@ pub(crate) struct WatchArgs {
     pub(crate) poll: bool,
 }
 
+#[derive(Args)]
+pub(crate) struct ProfileArgs {
+    /// Write a page with the tables and a timeline here
+    #[arg(long, value_name = "FILE")]
+    pub(crate) html: Option<PathBuf>,
+    /// Write each job here in Chrome's trace format, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub(crate) trace: Option<PathBuf>,
+    /// How many of the slowest sources to list
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    pub(crate) top: usize,
+}
+
 #[derive(Subcommand)]
 pub(crate) enum CacheAction {
-    /// Show where the cache is, its size and how often it has hit
-    Stats,
+    /// Show where the cache is, its size, how often it has hit and the time that saved
+    Stats {
+        /// Then set the counts to zero
+        #[arg(long)]
+        zero: bool,
+    },
     /// Delete the least recently used results, down to `cache-size`
     Prune {
         /// Go down to this size instead, such as 500MB; 0 empties the cache

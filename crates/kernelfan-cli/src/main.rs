@@ -5,6 +5,7 @@ mod commands;
 mod exit;
 mod files;
 mod html;
+mod profile;
 mod render;
 mod runner;
 mod signals;
@@ -21,7 +22,7 @@ use exit::ExitStatus;
 use render::terminal::{self, say};
 
 fn main() -> ExitCode {
-    if let Some(exit) = launcher::run(&Vec::from_iter(std::env::args_os().skip(1))) {
+    if let Some(exit) = launcher::run(&Vec::from_iter(std::env::args_os())) {
         return exit;
     }
     let result = signals::listen().map_err(Into::into).and_then(|()| match Cli::try_parse() {
@@ -57,6 +58,7 @@ fn run(Cli { options, command }: &Cli) -> anyhow::Result<ExitStatus> {
         Command::Devices => devices::run(options),
         Command::Doctor => doctor::run(options),
         Command::Explain { name } => explain::run(options, name.as_deref()),
+        Command::Profile(args) => commands::profile::run(options, args),
         Command::Init { folder, from, pixi } => init::run(options, folder, from.as_deref(), *pixi),
         Command::Cache(action) => cache::run(options, action),
         Command::Clean => {

@@ -9,7 +9,7 @@ use crate::files::{compile_commands, destination};
 use crate::html::listings;
 use crate::render::progress::Progress;
 use crate::render::{conclusion, junit, terminal};
-use crate::{html, signals};
+use crate::{html, profile, signals};
 
 /// A build that is one step of another command. That command owns standard output, so this prints only when
 /// something went wrong, and then to standard error. `own` is a file that the command will write afterwards.
@@ -21,7 +21,8 @@ pub(crate) fn build_as_step(
 ) -> Result<Report> {
     check_reports(options, args, own)?;
     let report = match args.files.iter().partition::<Vec<_>, _>(|file| Build::is_ready_made(file)) {
-        (built, _) if built.is_empty() => build(options, project, false)?,
+        (built, _) if built.is_empty() => build(options, project, false)
+            .inspect(|report| profile::records::keep(options, project, report))?,
         (_, sources) if sources.is_empty() => project.inspect(&args.files)?,
         (built, sources) => bail!(
             "{} is built code and {} is not; name only one kind",

@@ -126,8 +126,10 @@ pub struct CompilePlan {
     pub positions: SourcePositions,
     /// The manifest's libraries, if the output has a global symbol that must differ from other projects'.
     pub library_names: Vec<String>,
-    /// Paths in messages stay as the compiler wrote them.
-    pub keeps_paths: bool,
+    /// Messages stay as the compiler wrote them, with their paths and each on its own stream.
+    pub is_for_launcher: bool,
+    /// The plain command reads a source more than once, and each pass overwrites the depfile of the one before.
+    pub has_several_passes: bool,
     /// Why the stages may read files that cannot be known, so that no result is stored.
     pub uncacheable: Option<Uncacheable>,
     /// The user's flags may keep headers out of the depfile, so every `#include` counts.
@@ -175,7 +177,8 @@ impl CompilePlan {
             embeds_root: false,
             positions: SourcePositions::None,
             library_names: Vec::new(),
-            keeps_paths: false,
+            is_for_launcher: false,
+            has_several_passes: false,
             uncacheable: None,
             ignores_depfile: false,
             linker_option: None,

@@ -29,6 +29,13 @@ pub struct Toolchain {
     pub why: String,
 }
 
+impl Toolchain {
+    #[doc(hidden)]
+    pub fn new(name: &str, version: &str, path: &str) -> Self {
+        Self { name: name.into(), version: version.into(), path: path.into(), why: String::new() }
+    }
+}
+
 /// This machine's compilers, as the manifest and the environment configure them.
 pub struct Toolchains {
     pub engine: Arc<Engine>,
@@ -63,8 +70,14 @@ impl Toolchains {
 
     /// These toolchains, with only the variables of those that are used for `request`.
     pub(crate) fn narrowed_to(&self, request: &PlanRequest) -> Self {
-        let kinds = request.options.language.tools(request.arch().vendor);
-        let entries = kinds.iter().filter_map(|kind| self.entry(*kind, request.options.toolchain.as_deref()));
+        let kinds = request
+            .options
+            .language
+            .tools(request.arch().vendor)
+            .iter()
+            .copied()
+            .chain(self.chosen_kind(request));
+        let entries = kinds.filter_map(|kind| self.entry(kind, request.options.toolchain.as_deref()));
         Self {
             engine: self.engine.clone(),
             entries: self.entries.clone(),
@@ -116,7 +129,8 @@ impl Toolchains {
         }
         let name = request.options.toolchain.as_deref();
         let kind = self.chosen_kind(request);
-        if let Some((name, kind)) = name.zip(kind).filter(|(_, kind)| !kinds.contains(kind)) {
+        let is_able = |kind| kinds.contains(&kind) || language.row().other_compiler == Some(kind);
+        if let Some((name, kind)) = name.zip(kind).filter(|(_, kind)| !is_able(*kind)) {
             let message = format!(
                 "the toolchain `{name}` is {}, which does not build {} for {}",
                 kind.name(),

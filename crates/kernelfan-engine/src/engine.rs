@@ -79,6 +79,22 @@ impl Engine {
         self
     }
 
+    /// This engine, with one input for all the places where a result's headers are not. That is much quicker to check,
+    /// but does not tell a watcher which paths to watch.
+    #[must_use]
+    pub fn listing_search_folders(mut self) -> Self {
+        self.files.lists_search_folders = true;
+        self
+    }
+
+    /// Whether the shared cache has failed, and whether the executor has, so that no further request goes to it.
+    pub fn failed_servers(&self) -> [bool; 2] {
+        [
+            self.shared.as_ref().is_some_and(|shared| shared.has_failed()),
+            self.workers.as_ref().is_some_and(Workers::has_failed),
+        ]
+    }
+
     /// Whether it has a shared cache or an executor.
     pub fn has_remote(&self) -> bool {
         self.shared.is_some() || self.workers.is_some()

@@ -157,7 +157,8 @@ pub enum Change {
 }
 
 impl Change {
-    pub(crate) fn between(before: &Input, now: PathState) -> Option<Self> {
+    /// `None` if the input is still as it was `before`.
+    pub fn between(before: &Input, now: PathState) -> Option<Self> {
         let change = match (before.state, now) {
             (before, now) if before == now => return None,
             (PathState::Absent, _) => Self::Appeared,
@@ -175,6 +176,9 @@ impl fmt::Display for Change {
             Self::Appeared(path) => (path, "appeared"),
             Self::Removed(path) => (path, "was removed"),
         };
+        if path.starts_with(crate::files::ABSENT_NAMES) {
+            return f.write_str("a header appeared or was removed in a folder of the search path");
+        }
         if let Some((_, paths)) = FileEquivalence::parse(path) {
             return write!(f, "which of {} are one file {what}", paths.collect::<Vec<_>>().join(", "));
         }

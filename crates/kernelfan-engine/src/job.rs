@@ -1,8 +1,9 @@
 //! A job as plain data, and its outcome.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use kernelfan_cache::{Digest, Key};
+use kernelfan_cache::{Address, Cache, Digest, Key};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,9 @@ use crate::{Headers, Inputs, Role, Roots, Uncacheable};
 
 /// In an argument, stands for the job's private folder. No real argument can hold a NUL.
 pub const SCRATCH: &str = "\0";
+
+/// As [`Job::stdout`], this name makes standard output a part of the job's [`Outcome`].
+pub const STDOUT: &str = "standard.out";
 
 /// Commands that run one after another in the project's folder, until one fails.
 #[derive(Clone)]
@@ -92,10 +96,11 @@ impl Job {
         }
     }
 
-    /// All names in the scratch folder that are read back: the outputs, then the depfiles, then the listing.
+    /// All names in the scratch folder that are read back: the outputs, the depfiles, the listing and [`STDOUT`].
     pub fn results(&self) -> impl Iterator<Item = &String> {
         let depfiles = self.headers.iter().flat_map(|headers| &headers.depfiles);
-        self.outputs.iter().chain(depfiles).chain(&self.listing)
+        let stdout = self.stdout.iter().filter(|name| *name == STDOUT);
+        self.outputs.iter().chain(depfiles).chain(&self.listing).chain(stdout)
     }
 
     /// Covers all that is known before the job runs, except its source's content.
@@ -129,6 +134,11 @@ impl Blob {
     /// Hashes `bytes`.
     pub fn new(bytes: Vec<u8>) -> Self {
         Self { digest: Digest::of(&bytes), bytes: bytes.into() }
+    }
+
+    /// The object with this digest, if `cache` has it.
+    pub fn stored(cache: &Cache, digest: Digest) -> Option<Self> {
+        Some(Self { digest, bytes: cache.get(Address::Object(digest))?.into() })
     }
 
     /// The digest of the bytes.
@@ -210,6 +220,12 @@ pub struct Outcome {
     pub ending: Ending,
     /// What the tools printed.
     pub log: String,
+    /// What they printed to standard output, if the job kept that apart.
+    pub stdout: String,
+    /// The exit status of the command that failed, if it exited.
+    pub status: u8,
+    /// How long its jobs took when they ran, which is what a hit saves.
+    pub cost: Duration,
     /// One for each of the job's outputs, if it succeeded.
     pub outputs: Vec<Blob>,
     /// What it read besides its tools.
@@ -230,6 +246,9 @@ impl Outcome {
         Self {
             ending,
             log: String::new(),
+            stdout: String::new(),
+            status: 0,
+            cost: Duration::ZERO,
             outputs: Vec::new(),
             inputs: Vec::new(),
             uncacheable: None,
@@ -237,6 +256,11 @@ impl Outcome {
             origin: JobOrigin::Run,
             differs_from_cache: false,
         }
+    }
+
+    /// An outcome that serves only to store `value`. It has an empty output, since a shared cache takes none without.
+    pub fn only(value: &impl Serialize) -> Self {
+        Self { outputs: vec![Blob::new(Vec::new())], ..Self::bare(Ending::Succeeded) }.with_metadata(value)
     }
 
     /// This outcome with a value that is stored with it.
@@ -253,6 +277,11 @@ impl Outcome {
     /// Whether it may be stored and used again while its inputs are unchanged.
     pub fn is_reusable(&self) -> bool {
         self.uncacheable.is_none() && matches!(self.ending, Ending::Succeeded | Ending::CompileError)
+    }
+
+    /// Whether the tools printed nothing.
+    pub fn is_silent(&self) -> bool {
+        self.log.is_empty() && self.stdout.is_empty()
     }
 
     /// Whether it has its outputs.
@@ -279,6 +308,8 @@ impl Outcome {
     #[must_use]
     pub fn after(mut self, earlier: &Self) -> Self {
         self.log.insert_str(0, &earlier.log);
+        self.stdout.insert_str(0, &earlier.stdout);
+        self.cost += earlier.cost;
         self.inputs.splice(0..0, earlier.inputs.iter().cloned());
         self.uncacheable = earlier.uncacheable.clone().or(self.uncacheable);
         self.origin = self.origin.max(earlier.origin);

@@ -37,7 +37,7 @@ pub use files::Files;
 pub use headers::depfile::prerequisites;
 pub use headers::{Headers, SearchPath};
 pub use input::{Change, Input, Inputs, PathState, TRACED};
-pub use job::{Blob, Ending, Exit, Job, JobOrigin, Outcome, Placement, SCRATCH};
+pub use job::{Blob, Ending, Exit, Job, JobOrigin, Outcome, Placement, SCRATCH, STDOUT};
 pub use kernelfan_cache::{
     Address, Cache, Digest, Key, add_checksum, lock_with_timeout, persist, rename, verify_checksum,
 };
@@ -50,6 +50,6 @@ pub use role::Role;
 pub use schedule::Need;
 pub use shared_cache::Store;
 pub use snapshot::{Entry, KnownInputs, Snapshot};
-pub use task::{JobSpan, Task, Usage};
+pub use task::{JobRecord, Task, Usage};
 pub use transcript::LEFT_OUT;
 pub use uncacheable::{TraceGap, Uncacheable};

@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind;
 use std::path::Path;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 use std::{env, fs};
 
@@ -12,7 +13,11 @@ use crate::transcript::Transcript;
 use crate::{Blob, Call, Exit, RunOutput, SCRATCH, path};
 
 /// Also returns the file accesses of a traced job. An error means that this machine failed, not the job.
-pub(crate) async fn execute(call: Call<'_>) -> Result<(RunOutput, Option<Accesses>), String> {
+/// `process` gets the ID of each command's process.
+pub(crate) async fn execute(
+    call: Call<'_>,
+    process: &AtomicU32,
+) -> Result<(RunOutput, Option<Accesses>), String> {
     let unwritable =
         |error| format!("cannot write to the temporary folder {}: {error}", env::temp_dir().display());
     let given = call.job.given.clone();
@@ -32,7 +37,7 @@ pub(crate) async fn execute(call: Call<'_>) -> Result<(RunOutput, Option<Accesse
     let scratch = path::spell(folder.path());
     let (mut log, mut peak_memory) = (Transcript::default(), 0);
     let mut accesses = call.job.tools.needs_tracing().then(Accesses::default);
-    let all = run_all(call, &scratch, &mut log, &mut peak_memory, &mut accesses);
+    let all = run_all(call, &scratch, &mut log, &mut peak_memory, &mut accesses, process);
     let exit = tokio::time::timeout(call.timeout, all).await.unwrap_or(Ok(Exit::TimedOut))?;
     accesses.iter_mut().for_each(|accesses| accesses.remove_below(folder.path()));
     let names: Vec<_> = call.job.results().cloned().collect();
@@ -58,6 +63,7 @@ async fn run_all(
     log: &mut Transcript,
     peak_memory: &mut u64,
     accesses: &mut Option<Accesses>,
+    process: &AtomicU32,
 ) -> Result<Exit, String> {
     let folder =
         call.job.working_folder.as_ref().map_or(call.root.into(), |name| Path::new(scratch).join(name));
@@ -74,7 +80,7 @@ async fn run_all(
             .current_dir(&folder);
         let append = |name| fs::File::options().create(true).append(true).open(format!("{scratch}/{name}"));
         let stdout = call.job.stdout.as_ref().map(append).transpose().map_err(unable)?;
-        let (exit, peak) = match os::run(command, stdout, log, accesses.as_mut()).await {
+        let (exit, peak) = match os::run(command, stdout, log, accesses.as_mut(), process).await {
             // A process that another thread was starting while we wrote this program holds it open for a moment.
             Err(error) if error.kind() == ErrorKind::ExecutableFileBusy && words[0].starts_with(SCRATCH) => {
                 tokio::time::sleep(Duration::from_millis(1)).await;

@@ -74,7 +74,7 @@ impl LocalCache {
 
     fn restore(&self, record: Record, inputs: Vec<Inputs>, origin: JobOrigin) -> Option<Outcome> {
         let Record::Result(stored) = record else { return None };
-        let blob = |&digest| Some(Blob { digest, bytes: self.cache()?.get(Address::Object(digest))?.into() });
+        let blob = |&digest| Blob::stored(self.cache()?, digest);
         let outputs = stored.outputs.iter().map(blob).collect::<Option<_>>()?;
         Some(stored.outcome(outputs, inputs, origin))
     }

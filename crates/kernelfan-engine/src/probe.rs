@@ -34,11 +34,19 @@ pub(crate) struct Probes {
     pub(crate) used: Mutex<FxHashMap<Digest, Answer>>,
     values: Mutex<FxHashMap<Digest, Arc<OnceLock<AnyAnswer>>>>,
     learned: AtomicBool,
+    /// An answer holds only for this build.
+    has_passing_answer: AtomicBool,
 }
 
 impl Probes {
     pub(crate) fn new(earlier: FxHashMap<Digest, Answer>) -> Self {
-        Self { earlier, used: Mutex::default(), values: Mutex::default(), learned: false.into() }
+        Self {
+            earlier,
+            used: Mutex::default(),
+            values: Mutex::default(),
+            learned: false.into(),
+            has_passing_answer: false.into(),
+        }
     }
 
     pub(crate) fn has_learned(&self) -> bool {
@@ -135,6 +143,13 @@ impl Engine {
         value.clone().downcast().expect("one key names one question")
     }
 
+    /// All that the answers so far depend on. `None` if one may differ when it is asked again.
+    pub fn inputs_of_probes(&self) -> Option<Vec<Inputs>> {
+        let used = self.probes.used.lock().unwrap();
+        let inputs = used.values().flat_map(|answer| answer.inputs.clone()).collect();
+        (!self.probes.has_passing_answer.load(Ordering::Relaxed)).then_some(inputs)
+    }
+
     fn recall_answer<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
         let earlier =
             self.probes.earlier.get(&key).filter(|answer| self.files.first_change(&answer.inputs).is_none());
@@ -173,6 +188,8 @@ impl Engine {
             );
             self.probes.used.lock().unwrap().insert(key, answer);
             self.probes.learned.store(true, Ordering::Relaxed);
+        } else {
+            self.probes.has_passing_answer.store(true, Ordering::Relaxed);
         }
         value
     }

@@ -1,6 +1,8 @@
 //! How outcomes are stored, here and in a shared cache. A look-up has two steps: a key selects the lists of paths
 //! that were read under it before, and what is at those paths now selects the result. No record names an output's path.
 
+use std::time::Duration;
+
 use kernelfan_cache::{Digest, Key, add_checksum, verify_checksum};
 use serde::{Deserialize, Serialize};
 
@@ -29,6 +31,12 @@ pub(crate) struct StoredResult {
     pub(crate) outputs: Vec<Digest>,
     #[serde(default, with = "serde_bytes")]
     metadata: Vec<u8>,
+    #[serde(default)]
+    stdout: String,
+    #[serde(default)]
+    status: u8,
+    #[serde(default)]
+    milliseconds: u64,
 }
 
 /// A set of inputs without their states: each path, and whether its content matters.
@@ -36,9 +44,15 @@ type PathList = Vec<(FilePath, bool)>;
 
 impl Record {
     pub(crate) fn of(outcome: &Outcome) -> Self {
-        let outputs = outcome.outputs.iter().map(Blob::digest).collect();
-        let (log, metadata) = (outcome.log.clone(), outcome.metadata.clone());
-        Self::Result(StoredResult { is_compile_error: !outcome.succeeded(), log, outputs, metadata })
+        Self::Result(StoredResult {
+            is_compile_error: !outcome.succeeded(),
+            log: outcome.log.clone(),
+            outputs: outcome.outputs.iter().map(Blob::digest).collect(),
+            metadata: outcome.metadata.clone(),
+            stdout: outcome.stdout.clone(),
+            status: outcome.status,
+            milliseconds: outcome.cost.as_millis() as u64,
+        })
     }
 
     /// The list of `earlier`, with `path_lists` first. Two builds may lose each other's candidate here, which costs a compile.
@@ -64,7 +78,9 @@ impl Record {
 impl StoredResult {
     pub(crate) fn outcome(self, outputs: Vec<Blob>, inputs: Vec<Inputs>, origin: JobOrigin) -> Outcome {
         let ending = if self.is_compile_error { Ending::CompileError } else { Ending::Succeeded };
-        Outcome { log: self.log, metadata: self.metadata, outputs, inputs, origin, ..Outcome::bare(ending) }
+        let Self { log, metadata, stdout, status, milliseconds, .. } = self;
+        let cost = Duration::from_millis(milliseconds);
+        Outcome { log, stdout, status, cost, metadata, outputs, inputs, origin, ..Outcome::bare(ending) }
     }
 }
 

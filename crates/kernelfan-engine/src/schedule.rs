@@ -16,6 +16,12 @@ impl Need {
     pub(crate) const ALONE: Self = Self { priority: u64::MAX, memory: u64::MAX };
 }
 
+/// Whether a job that has `resident` bytes must end, beside `older` jobs with that many. The oldest job never must, so
+/// each ends in time. A tenth of the budget is left for what grows before the next look.
+pub(crate) fn must_make_room(resident: u64, older: u64, budget: u64) -> bool {
+    resident > 0 && older > 0 && resident + older > budget / 10 * 9
+}
+
 pub(crate) struct Schedule<T> {
     budget: u64,
     reserved: u64,
@@ -45,7 +51,7 @@ impl<T> Schedule<T> {
     /// Whether the next job would start if there were `slots`.
     /// Smaller jobs never overtake it, since a stream of them could keep a large job waiting until the end of the build.
     pub(crate) fn is_ready(&self, slots: usize) -> bool {
-        let fits = |(memory, _): &(u64, T)| *memory <= self.budget - self.reserved;
+        let fits = |(memory, _): &(u64, T)| *memory <= self.budget.saturating_sub(self.reserved);
         self.running < slots && self.waiting.values().next().is_some_and(fits)
     }
 
@@ -57,9 +63,18 @@ impl<T> Schedule<T> {
         Some((memory, job))
     }
 
+    /// Adds to the reservation of a job that runs, even beyond the budget.
+    pub(crate) fn reserve_more(&mut self, bytes: u64) {
+        self.reserved = self.reserved.saturating_add(bytes);
+    }
+
+    pub(crate) fn budget(&self) -> u64 {
+        self.budget
+    }
+
     pub(crate) fn finish(&mut self, reservation: u64) {
         self.running -= 1;
-        self.reserved -= reservation;
+        self.reserved = self.reserved.saturating_sub(reservation);
     }
 
     pub(crate) fn running(&self) -> usize {

@@ -82,6 +82,10 @@ impl SharedCache {
         }
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        self.given_up.is_set()
+    }
+
     pub(crate) async fn finish_uploads(&self) {
         drop(self.unfinished.write().await);
     }

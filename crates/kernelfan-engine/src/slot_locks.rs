@@ -6,10 +6,11 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::Digest;
 use crate::os::{self, memory};
+use crate::schedule::must_make_room;
 
 const TURN: &str = "turn";
 const POLL: Duration = Duration::from_millis(2);
@@ -27,7 +28,32 @@ pub(crate) struct SlotLocks {
 
 /// Held while a job runs.
 pub(crate) struct SlotLock {
-    _lock: File,
+    file: File,
+    claim: Claim,
+    budget: u64,
+    slot_locks: SlotLocks,
+}
+
+impl SlotLock {
+    /// Tells the others how much memory the job has, and says whether it must make room for the older ones.
+    pub(crate) fn is_outgrown(&mut self, resident: u64) -> bool {
+        (self.claim.resident, self.claim.bytes) = (resident, resident.max(self.claim.bytes));
+        let _ = self.claim.write(&mut self.file);
+        let is_outgrown = |checks_suspension| {
+            let (_, taken) = self.slot_locks.survey(&mut Vec::new(), checks_suspension).unwrap_or_default();
+            let older =
+                taken.iter().filter(|other| other.start < self.claim.start).map(|other| other.resident);
+            must_make_room(resident, older.sum(), self.budget)
+        };
+        is_outgrown(false) && is_outgrown(true)
+    }
+}
+
+impl Drop for SlotLock {
+    /// The next holder has the lock a moment before it has written its own claim.
+    fn drop(&mut self) {
+        let _ = Claim::default().write(&mut self.file);
+    }
 }
 
 /// Held while a process does work that others would repeat. Its file lasts no longer.
@@ -48,6 +74,10 @@ struct Claim {
     process: u32,
     /// In a slot's file, the memory that its job reserves. In the turn's file, the budget for all jobs.
     bytes: u64,
+    /// The memory that the job has now.
+    resident: u64,
+    /// When the job got its slot, in nanoseconds.
+    start: u64,
 }
 
 impl SlotLocks {
@@ -79,7 +109,7 @@ impl SlotLocks {
                 locked => break locked?,
             }
         }
-        Claim::write(&mut file, 0)?;
+        Claim::new(0).write(&mut file)?;
         Ok(WorkLock { path, _lock: file })
     }
 
@@ -88,21 +118,21 @@ impl SlotLocks {
         let mut turn = open(&self.folder.join(TURN))?;
         turn.lock()?;
         let mut budget = Claim::read(&mut turn).bytes;
-        Claim::write(&mut turn, budget)?;
+        Claim::new(budget).write(&mut turn)?;
         let (mut files, mut waited) = (Vec::new(), SUSPENSION_CHECK);
         loop {
             let checks_suspension = waited >= SUSPENSION_CHECK;
             let (free, taken) = self.survey(&mut files, checks_suspension)?;
             if taken.is_empty() || budget == 0 {
                 budget = self.memory.unwrap_or_else(memory::available);
-                Claim::write(&mut turn, budget)?;
+                Claim::new(budget).write(&mut turn)?;
             }
             let wanted = taken.iter().fold(memory, |sum, claim| sum.saturating_add(claim.bytes));
             if taken.is_empty() || taken.len() < self.count && wanted <= budget {
-                let mut slot_lock = files.swap_remove(free);
-                slot_lock.lock()?;
-                Claim::write(&mut slot_lock, memory)?;
-                return Ok(SlotLock { _lock: slot_lock });
+                let (mut file, claim) = (files.swap_remove(free), Claim::new(memory));
+                file.lock()?;
+                claim.write(&mut file)?;
+                return Ok(SlotLock { file, claim, budget, slot_locks: self.clone() });
             }
             std::thread::sleep(POLL);
             waited = if checks_suspension { Duration::ZERO } else { waited + POLL };
@@ -121,7 +151,8 @@ impl SlotLocks {
                 }
             }
             let file = &mut files[position];
-            match file.try_lock() {
+            // Under a shared lock, two that look at a free slot at once do not take each other for its holder.
+            match file.try_lock_shared() {
                 Ok(()) => {
                     file.unlock()?;
                     free.get_or_insert(position);
@@ -138,19 +169,22 @@ impl SlotLocks {
 }
 
 impl Claim {
-    fn read(file: &mut File) -> Self {
-        let (mut process, mut bytes) = ([0; 4], [0; 8]);
-        let read = file
-            .rewind()
-            .and_then(|()| file.read_exact(&mut process))
-            .and_then(|()| file.read_exact(&mut bytes));
-        read.map(|()| Self { process: u32::from_le_bytes(process), bytes: u64::from_le_bytes(bytes) })
-            .unwrap_or_default()
+    fn new(bytes: u64) -> Self {
+        let start = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        Self { process: std::process::id(), bytes, resident: 0, start }
     }
 
-    fn write(file: &mut File, bytes: u64) -> io::Result<()> {
+    fn read(file: &mut File) -> Self {
+        let mut fields = [[0; 8]; 4];
+        let read = file.rewind().and_then(|()| file.read_exact(fields.as_flattened_mut()));
+        let [process, bytes, resident, start] = fields.map(u64::from_le_bytes);
+        read.map(|()| Self { process: process as u32, bytes, resident, start }).unwrap_or_default()
+    }
+
+    fn write(&self, file: &mut File) -> io::Result<()> {
+        let fields = [self.process.into(), self.bytes, self.resident, self.start].map(u64::to_le_bytes);
         file.rewind()?;
-        file.write_all(&[&std::process::id().to_le_bytes()[..], &bytes.to_le_bytes()].concat())
+        file.write_all(fields.as_flattened())
     }
 }
 
@@ -175,6 +209,18 @@ mod tests {
             drop(held);
             assert!(waiter.join().unwrap());
         }
+    }
+
+    #[test]
+    fn only_a_younger_job_makes_room_and_growth_counts_against_the_next() {
+        let folder = tempfile::tempdir().unwrap();
+        let slot_locks = SlotLocks { folder: folder.path().into(), count: 9, memory: Some(100) };
+        let [mut older, mut younger] = [1, 1].map(|memory| slot_locks.wait(memory).unwrap());
+        assert!(!younger.is_outgrown(40) && !older.is_outgrown(60) && younger.is_outgrown(40));
+        let taken = slot_locks.survey(&mut Vec::new(), false).unwrap().1;
+        assert_eq!(taken.iter().map(|claim| claim.bytes).sum::<u64>(), 100);
+        drop(older);
+        assert!(!younger.is_outgrown(500));
     }
 
     #[test]

@@ -1,13 +1,19 @@
 //! Hands out slots for running processes, following the schedule and, under Cargo or make, their jobserver.
 
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
+use std::time::Duration;
 
 use jobserver::{Acquired, Client, HelperThread};
 use tokio::sync::oneshot;
 
 use crate::os;
-use crate::schedule::{Need, Schedule};
+use crate::schedule::{Need, Schedule, must_make_room};
 use crate::slot_locks::SlotLock;
+
+/// How often the memory of a running job is measured.
+const MEMORY_POLL: Duration = Duration::from_millis(50);
 
 static JOBSERVER: LazyLock<Option<Client>> = LazyLock::new(|| {
     // SAFETY: this runs once, and checks that the descriptors named in the environment are open pipes.
@@ -30,11 +36,14 @@ struct Queue {
     /// The tokens from the jobserver. The first job runs on the token that this process was started with.
     tokens: Option<Vec<Acquired>>,
     is_token_requested: bool,
+    /// The memory of each running job, by the number of its slot. Those rise.
+    resident: BTreeMap<u64, u64>,
 }
 
 /// Held while a job runs.
 pub(crate) struct Slot {
     slots: Arc<Slots>,
+    number: u64,
     reservation: u64,
     pub(crate) slot_lock: Option<SlotLock>,
 }
@@ -42,7 +51,12 @@ pub(crate) struct Slot {
 impl Slots {
     pub(crate) fn new(limit: usize, memory: u64) -> Arc<Self> {
         let tokens = has_jobserver().then(Vec::new);
-        let state = Queue { schedule: Schedule::new(memory), tokens, is_token_requested: false };
+        let state = Queue {
+            schedule: Schedule::new(memory),
+            tokens,
+            is_token_requested: false,
+            resident: BTreeMap::new(),
+        };
         Arc::new(Self { limit, state: state.into(), tokens_on_request: Mutex::new(None) })
     }
 
@@ -67,7 +81,9 @@ impl Slots {
         loop {
             state.schedule.drop_head_while(oneshot::Sender::is_closed);
             let Some(ready) = state.schedule.take_ready(allowed) else { break };
-            granted.push(ready);
+            let number = state.resident.last_key_value().map_or(0, |(last, _)| last + 1);
+            state.resident.insert(number, 0);
+            granted.push((number, ready));
         }
         if let Some(tokens) = &mut state.tokens {
             let kept = tokens.len().min(state.schedule.running().saturating_sub(1));
@@ -81,8 +97,8 @@ impl Slots {
             self.request_token();
         }
         // This happens outside the lock, because a slot that nobody receives is released at once, which locks again.
-        for (reservation, sender) in granted {
-            let _ = sender.send(Slot { slots: self.clone(), reservation, slot_lock: None });
+        for (number, (reservation, sender)) in granted {
+            let _ = sender.send(Slot { slots: self.clone(), number, reservation, slot_lock: None });
         }
     }
 
@@ -105,8 +121,35 @@ impl Slots {
     }
 }
 
+impl Slot {
+    /// Follows the memory of the job's `process`, and gives it once the job must make room for older ones.
+    pub(crate) async fn outgrown_by(&mut self, process: &AtomicU32) -> u64 {
+        loop {
+            tokio::time::sleep(MEMORY_POLL).await;
+            let resident = os::memory::resident(process.load(Ordering::Relaxed));
+            if self.is_outgrown(resident) {
+                return resident;
+            }
+        }
+    }
+
+    fn is_outgrown(&mut self, resident: u64) -> bool {
+        let mut state = self.slots.state.lock().unwrap();
+        state.schedule.reserve_more(resident.saturating_sub(self.reservation));
+        self.reservation = resident.max(self.reservation);
+        state.resident.insert(self.number, resident);
+        let older = state.resident.range(..self.number).map(|(_, bytes)| bytes).sum();
+        let is_outgrown = must_make_room(resident, older, state.schedule.budget());
+        drop(state);
+        is_outgrown || self.slot_lock.as_mut().is_some_and(|lock| lock.is_outgrown(resident))
+    }
+}
+
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.slots.update(|state| state.schedule.finish(self.reservation));
+        self.slots.update(|state| {
+            state.resident.remove(&self.number);
+            state.schedule.finish(self.reservation);
+        });
     }
 }

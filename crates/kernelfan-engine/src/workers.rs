@@ -41,6 +41,10 @@ impl Workers {
         refused.get(&None).or(refused.get(&Some(job.tools.digest()))).cloned().map_or(Ok(slot), Err)
     }
 
+    pub(crate) fn has_failed(&self) -> bool {
+        self.refused.lock().unwrap().contains_key(&None)
+    }
+
     /// Notes which further jobs the refusal rules out, and returns a message for the user if it is an error.
     pub(crate) fn note(&self, job: &Job, refusal: Refusal) -> Option<String> {
         let (scope, why) = match refusal {

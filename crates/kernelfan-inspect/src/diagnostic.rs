@@ -62,6 +62,21 @@ pub struct Diagnostic {
     pub text: String,
 }
 
+/// `log` without the escape sequences with which GCC and clang colour their messages.
+pub fn without_colour(log: &str) -> String {
+    let mut pieces = log.split("\x1b[");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| {
+        match piece
+            .trim_start_matches(|char: char| char.is_ascii_digit() || char == ';')
+            .strip_prefix(['m', 'K'])
+        {
+            Some(rest) => text + rest,
+            None => text + "\x1b[" + piece,
+        }
+    })
+}
+
 impl Diagnostic {
     /// Splits what a compiler printed into messages. Blank lines and counts such as `1 error generated.` are left out.
     pub fn parse(log: &str) -> Vec<Self> {

@@ -16,7 +16,7 @@ pub mod ready_made;
 
 pub use amd::code_object::{callees_may_spill, has_writable_data};
 pub use amd::frame_remarks::{CalleeSpills, callee_spills};
-pub use diagnostic::{Diagnostic, Severity, is_source_excerpt};
+pub use diagnostic::{Diagnostic, Severity, is_source_excerpt, without_colour};
 pub use figures::budget::{Budget, breaches};
 pub use figures::condition::Condition;
 pub use figures::figure::{Argument, CodeVersions, Figure, Function};

@@ -1,12 +1,11 @@
 //! `KERNELFAN_RECHECK`: runs the plain compiler too, and compares what it gives with the launcher's result.
 
-use std::ffi::OsString;
 use std::fs;
 use std::process::Command;
 
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use crate::call::{CompilerCall, Driver};
+use crate::call::{CompilerCall, Driver, Invocation};
 
 const MOST_FURTHER_RUNS: usize = 4;
 
@@ -23,10 +22,11 @@ impl Observed {
         Self(parts)
     }
 
-    /// Runs `command` as it stands, so it writes the call's files. An error has its messages.
-    fn plain(command: &[OsString], call: &CompilerCall) -> Result<Self, String> {
-        let ran =
-            Command::new(&command[0]).args(&command[1..]).output().map_err(|error| error.to_string())?;
+    /// Runs the call's command, so it writes the call's files. An error has its messages.
+    fn plain(call: &Invocation) -> Result<Self, String> {
+        let mut command = Command::new(&call.program);
+        command.args(&call.command()[1..]).envs(call.folder_alias.iter().map(|alias| ("PWD", alias)));
+        let ran = command.env(crate::call::DISABLE, "1").output().map_err(|error| error.to_string())?;
         let messages = [ran.stdout, ran.stderr].concat();
         if !ran.status.success() {
             return Err(String::from_utf8_lossy(&messages).into());
@@ -43,9 +43,9 @@ impl Observed {
 }
 
 /// Says how the plain compiler's result differs from `ours`, if it does.
-pub(crate) fn difference(command: &[OsString], call: &CompilerCall, ours: &Observed) -> Option<String> {
+pub(crate) fn difference(call: &Invocation, ours: &Observed) -> Option<String> {
     let compare = || {
-        let plain = Observed::plain(command, call)?;
+        let plain = Observed::plain(call)?;
         if plain == *ours {
             return Ok(None);
         }
@@ -53,7 +53,7 @@ pub(crate) fn difference(command: &[OsString], call: &CompilerCall, ours: &Obser
         let mut parts: Vec<_> = plain.differing(ours).collect();
         for _ in 0..MOST_FURTHER_RUNS {
             if !parts.is_empty() {
-                let again = Observed::plain(command, call)?;
+                let again = Observed::plain(call)?;
                 parts.retain(|part| !plain.differing(&again).any(|unstable| unstable == *part));
             }
         }

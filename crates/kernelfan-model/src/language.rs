@@ -58,6 +58,8 @@ pub struct LanguageRow {
     extensions: &'static [&'static str],
     /// The vendors that it can be built for, each with the compilers that are used for it.
     pub vendors: &'static [(Vendor, &'static [ToolKind])],
+    /// It builds the language too, but only if the `toolchain` setting asks for it.
+    pub other_compiler: Option<ToolKind>,
     /// What it can be built into. The first is the default.
     pub emits: &'static [Emit],
     /// The compiler's option for the `std` setting.
@@ -121,6 +123,7 @@ const LANGUAGES: [LanguageRow; 4] = [
             (Vendor::Intel, &[ToolKind::Ocloc]),
             (Vendor::Khronos, &[ToolKind::Clang]),
         ],
+        other_compiler: None,
         emits: &[Emit::Device, Emit::Ptx],
         std_option: "-cl-std",
         editor_flags: &["-x", "cl", "--target=spir64"],
@@ -140,6 +143,7 @@ const LANGUAGES: [LanguageRow; 4] = [
         display_name: "HIP",
         extensions: &["hip"],
         vendors: &[(Vendor::Amd, &[ToolKind::Clang])],
+        other_compiler: None,
         emits: &[Emit::Device, Emit::Object],
         std_option: "-std",
         editor_flags: &["-x", "hip"],
@@ -154,6 +158,7 @@ const LANGUAGES: [LanguageRow; 4] = [
         display_name: "CUDA",
         extensions: &["cu"],
         vendors: &[(Vendor::Nvidia, &[ToolKind::Nvcc])],
+        other_compiler: Some(ToolKind::Clang),
         emits: &[Emit::Device, Emit::Object, Emit::Ptx],
         std_option: "-std",
         editor_flags: &["-x", "cuda", "--cuda-host-only", "-nocudalib", "-Wno-unknown-cuda-version"],
@@ -168,6 +173,7 @@ const LANGUAGES: [LanguageRow; 4] = [
         display_name: "OpenMP",
         extensions: &[],
         vendors: &[(Vendor::Amd, &[ToolKind::Gcc, ToolKind::Clang])],
+        other_compiler: None,
         emits: &[Emit::Executable],
         std_option: "-std",
         editor_flags: &["-fopenmp"],

@@ -7,13 +7,13 @@
 
 mod bundle_format;
 mod catalog;
+mod counter;
 mod error;
 pub mod file_start;
 mod flags;
 mod glob;
 mod host_format;
 mod language;
-mod launch_counter;
 mod located;
 mod macro_name;
 mod paths;
@@ -26,12 +26,12 @@ mod variant;
 
 pub use bundle_format::BundleFormat;
 pub use catalog::{Gpu, Vendor};
+pub use counter::{Counter, PassThrough, Verdict};
 pub use error::{AnyError, Error, ErrorKind, Place, Result};
 pub use flags::split_flags;
 pub use glob::Glob;
 pub use host_format::HostFormat;
 pub use language::{Cudart, Emit, Language, Sample, ToolKind, Trial};
-pub use launch_counter::{LaunchCounter, PassThrough};
 pub use located::Located;
 pub use macro_name::check_macro_name;
 pub use paths::{from_root, resolved};

@@ -13,10 +13,12 @@ mod host_code;
 mod lexer;
 mod lowered;
 mod origins;
+mod outline;
 mod syntax;
 mod text;
 
 pub use host_code::host_code;
 pub use lexer::Name;
 pub use lowered::Lowered;
+pub use outline::changed_declarations;
 pub use text::{Prefix, Text};

@@ -6,12 +6,12 @@ use kernelfan_launcher::{Launched, Settings};
 
 use crate::{Build, CODE_DIGEST};
 
-/// Does what the compiler's `command` would do in the current folder, if that is a compile which kernelfan understands
-/// and which succeeds. It obeys the variables that the manual lists for the launcher.
+/// Does what the compiler's `command` would do in the current folder, if that is a compile which kernelfan can cache.
+/// It obeys the variables that the manual lists for the launcher.
 pub fn launch(command: &[OsString]) -> Launched {
     let settings = Settings {
         cache: Build::default().cache_location(),
-        remote: || Ok(Build::default().remote()?.0),
+        remote: || Build::default().remote(),
         code_digest: CODE_DIGEST,
     };
     kernelfan_launcher::launch(command, &settings)

@@ -41,7 +41,7 @@ pub use kernelfan_analysis::tuning::listing::{
     Block, FunctionListing, Holder, Instruction, InstructionMix, SourceLine,
 };
 pub use kernelfan_compile::Toolchain;
-pub use kernelfan_engine::Role;
+pub use kernelfan_engine::{JobRecord, Role};
 pub use kernelfan_inspect::{Argument, CodeVersions, Diagnostic, Figure, Function, Severity};
 #[cfg(feature = "launcher")]
 pub use kernelfan_launcher::Launched;
@@ -52,15 +52,16 @@ pub use kernelfan_model::{
 pub use launch::launch;
 pub use manifest::{CodeObjectVersion, Generate, Kernel, Manifest, OptLevel};
 pub use report::{
-    Bundle, BundleRecord, JobRecord, Origin, Report, ReportRecord, SkippedKernel, Status, Step, Unit,
-    UnitRecord,
+    Bundle, BundleRecord, Origin, Report, ReportRecord, SkippedKernel, Status, Step, Unit, UnitRecord,
 };
 
 /// What only the `kernelfan` command needs. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
     pub use kernelfan_inspect::{Condition, has_device_code};
-    pub use kernelfan_model::{Gpu, Place, Sample, Trial};
+    #[cfg(feature = "launcher")]
+    pub use kernelfan_launcher::{call, history};
+    pub use kernelfan_model::{Gpu, Place, Sample, Trial, Verdict};
 
     pub use crate::build::WatchedInputs;
 }

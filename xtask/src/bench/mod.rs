@@ -34,6 +34,8 @@ enum Workload {
     Objects,
     Ggml,
     HipLauncher,
+    Cpp,
+    Headers,
     Restore,
     NoChange,
     Watch,
@@ -105,6 +107,8 @@ pub(crate) fn run(options: Options) -> Result<()> {
     wants(Workload::Objects).then(|| objects::run(&bench)).transpose()?;
     wants(Workload::Ggml).then(|| launcher::ggml(&bench)).transpose()?;
     wants(Workload::HipLauncher).then(|| launcher::hip(&bench)).transpose()?;
+    wants(Workload::Cpp).then(|| launcher::host_code(&bench)).transpose()?;
+    wants(Workload::Headers).then(|| launcher::many_headers(&bench)).transpose()?;
     wants(Workload::Slots).then(|| slots::run(&bench)).transpose()?;
     wants(Workload::BuildScript).then(|| build_script::run(&bench)).transpose()?;
     if wants(Workload::Restore) || wants(Workload::Watch) {

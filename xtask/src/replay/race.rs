@@ -40,6 +40,8 @@ pub(crate) struct Race {
     sccache: Option<Server>,
     /// The name that each build folder has while it is in use, since paths reach the code.
     build: String,
+    /// The objects are those of C and C++, and not those of CUDA and HIP.
+    pub(crate) is_for_host: bool,
     /// If set, only the objects whose paths end in one of these are built.
     wanted: Option<Vec<String>>,
 }
@@ -67,7 +69,8 @@ impl Race {
             ));
         }
         let (folder, build) = (folder.into(), String::new());
-        let mut race = Self { folder, launchers, jobs, path, sccache: None, build, wanted: None };
+        let mut race =
+            Self { folder, launchers, jobs, path, sccache: None, build, is_for_host: false, wanted: None };
         let sccache = race.launchers.iter().find(|(launcher, _)| *launcher == Launcher::Sccache);
         race.sccache = sccache.map(|(_, program)| Server::sccache(race.program(program))).transpose()?;
         Ok(race)
@@ -115,7 +118,7 @@ impl Race {
             let mut cmake = self.program("cmake");
             cmake.args(["-S", "source", "-B", build, "-G", "Ninja", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]);
             cmake.args(
-                ["CUDA", "HIP"]
+                ["C", "CXX", "CUDA", "HIP"]
                     .map(|language| format!("-DCMAKE_{language}_COMPILER_LAUNCHER={}", program.display())),
             );
             output(cmake.args(arguments))
@@ -126,6 +129,11 @@ impl Race {
     /// Has CMake look at the source again, so that this is not part of any build's time.
     pub(crate) fn regenerate(&self) -> Result<()> {
         self.in_turn(|_| output(self.program("cmake").arg(&self.build))).map(drop)
+    }
+
+    /// Deletes the objects.
+    pub(crate) fn clean(&self) -> Result<()> {
+        self.in_turn(|_| output(self.program("ninja").args(["-C", &self.build, "-t", "clean"]))).map(drop)
     }
 
     /// From now on, builds only the objects whose paths end in one of these.
@@ -142,12 +150,14 @@ impl Race {
         Ok(())
     }
 
-    /// The paths in the build folder of the CUDA and HIP objects to build, sorted.
+    /// The paths in the build folder of the objects to build, sorted.
     fn objects(&self) -> Result<Vec<String>> {
         let database = fs::read(self.folder.join("parked/kernelfan/compile_commands.json"))?;
         let object = |entry: &Value| {
             let words = shlex::split(entry["command"].as_str()?)?;
-            words.windows(2).find(|pair| pair[0] == "-x" && ["cu", "hip"].contains(&&*pair[1]))?;
+            let is_for_gpu =
+                words.windows(2).any(|pair| pair[0] == "-x" && ["cu", "hip"].contains(&&*pair[1]));
+            (is_for_gpu != self.is_for_host).then_some(())?;
             Some(words.windows(2).find(|pair| pair[0] == "-o")?[1].clone())
         };
         let mut objects: Vec<_> =
@@ -176,10 +186,15 @@ impl Race {
             let (peer, program) = (self.launchers[1].0, |name: &str| self.program(name));
             let paths = [Launcher::Kernelfan, peer]
                 .map(|launcher| self.folder.join(format!("parked/{launcher}/{object}")));
-            ensure!(is_equal(&paths, &program)?, "the device code of {object} differs from that with {peer}");
+            let is_same = if self.is_for_host {
+                fs::read(&paths[0])? == fs::read(&paths[1])?
+            } else {
+                is_equal(&paths, &program)?
+            };
+            ensure!(is_same, "the code of {object} differs from that with {peer}");
         }
         let stats = output(self.program(&self.launchers[0].1).args(["cache", "stats"]))?;
-        ensure!(!stats.contains("plain"), "kernelfan left calls to the plain compiler:\n{stats}");
+        ensure!(!stats.contains("passed through"), "kernelfan left calls to the plain compiler:\n{stats}");
         Ok(seconds)
     }
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use kernelfan_engine::os::{SYSTEM, System};
 use kernelfan_engine::path::file_name;
 use kernelfan_launcher::call;
-use kernelfan_launcher::call::{CallOption, CompilerCall, Declined, Driver, options_of};
-use kernelfan_model::{AnyError, Error, PassThrough, Result};
+use kernelfan_launcher::call::{CallOption, CompilerCall, Dialect, Driver, options_of};
+use kernelfan_model::{AnyError, Error, Result};
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
@@ -100,7 +100,9 @@ impl Database {
         };
         // Launchers and `env` may come before the compiler.
         let is_compiler = |word: &String| {
-            !word.contains('=') && file_name(word) != file_name(&file) && Driver::of(word).is_some()
+            !word.contains('=')
+                && file_name(word) != file_name(&file)
+                && Driver::of(word).is_some_and(|driver| driver != Driver::Gcc)
         };
         let start = words
             .iter()
@@ -112,16 +114,12 @@ impl Database {
         let known = options.as_deref().unwrap_or_default();
         let value_of = |name: &str| known.iter().rfind(|option| option.name == name)?.value.clone();
         let has = |name: &str| known.iter().any(|option| option.name == name);
-        // A fatbin takes the same options as a cubin.
-        let as_cubin = |word: &String| {
-            if ["-fatbin", "--fatbin"].contains(&&**word) { "-cubin".into() } else { word.clone() }
-        };
-        let parsed = CompilerCall::parse(&Vec::from_iter(call.iter().map(as_cubin)), &folder, false);
+        let parsed = CompilerCall::parse(call, &folder, false);
 
         let mut pairs = call.windows(2).filter(|pair| pair[0] == "-x");
         let language = value_of("-x").or(pairs.next_back().map(|pair| pair[1].clone()));
         let language = language.as_deref().or(file.rsplit('.').next()).unwrap_or_default();
-        let is_for_gpu = parsed.is_ok()
+        let is_for_gpu = parsed.as_ref().is_ok_and(|call| call.dialect.is_for_gpu())
             || ["cu", "cuda", "hip"].contains(&language)
             || has("--offload-arch") && value_of("-x").is_none()
             || driver == Some(Driver::Hipcc) && language != "c" && value_of("-x").is_none()
@@ -141,15 +139,14 @@ impl Database {
                 .extend(output.and_then(|output| Some(build_target(&in_folder(&output))?.0)));
             return;
         }
-        let why = |Declined { reason, detail }: Declined| match reason {
-            _ if has("-optix-ir") => "no `emit` gives OptiX IR".into(),
-            PassThrough::OtherCompiler => {
-                format!("{reason}, but by {}", call.first().map_or("nothing", |word| file_name(word)))
-            }
-            _ => format!("{reason}: {detail}"),
-        };
         let source = in_folder(parsed.as_ref().map_or(&file, |call| &call.source));
-        let parsed = parsed.map_err(why);
+        let parsed = match parsed {
+            _ if has("-optix-ir") => Err("no `emit` gives OptiX IR".into()),
+            Ok(call) if call.driver == Driver::Clang && call.dialect == Dialect::Cuda => {
+                Err("clang's options for CUDA are not translated; set `toolchain = \"clang\"` by hand".into())
+            }
+            parsed => parsed.map_err(|declined| declined.to_string()),
+        };
         match (options.clone(), output) {
             (Ok(options), Some(output)) if !call.is_empty() => self.compiles.push(ListedCompile {
                 source,
@@ -163,7 +160,7 @@ impl Database {
             }),
             (options, _) => {
                 let why = match options {
-                    Err(Declined { reason, detail }) => format!("{reason}: {detail}"),
+                    Err(declined) => declined.to_string(),
                     Ok(_) if call.is_empty() => "it is missing, or has a quote that is never closed".into(),
                     Ok(_) => "it names no output file".into(),
                 };

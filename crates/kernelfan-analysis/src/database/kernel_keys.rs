@@ -137,7 +137,7 @@ impl KernelKeys {
         keys.include
             .extend(system.iter().filter(|_| has_own_system).map(|path| paths.with_variable(path, false)));
         keys.set_targets(compile, call, codes)?;
-        let language = call.driver.language();
+        let language = call.dialect.language();
         if !language.extensions().iter().any(|own| call.source.ends_with(&format!(".{own}"))) {
             keys.strings.push(("language", language.name().into()));
         }

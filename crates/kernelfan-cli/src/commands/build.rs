@@ -5,12 +5,14 @@ use anyhow::Result;
 use crate::args::{BuildArgs, GlobalOptions};
 use crate::exit::ExitStatus;
 use crate::render::{conclusion, github, terminal};
-use crate::runner;
+use crate::{profile, runner};
 
 pub(crate) fn run(options: &GlobalOptions, args: &BuildArgs) -> Result<ExitStatus> {
     let wants_json = options.wants_json()?;
     runner::check_reports(options, args, None)?;
-    let report = runner::build(options, &options.project(args)?, !wants_json)?;
+    let project = options.project(args)?;
+    let report = runner::build(options, &project, !wants_json)?;
+    profile::records::keep(options, &project, &report);
     let written =
         runner::write_reports(options, args, &report).and(github::annotate(&report, options.format));
     if wants_json {

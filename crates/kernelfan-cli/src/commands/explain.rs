@@ -1,11 +1,12 @@
 //! `kernelfan explain`.
 
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use kernelfan::{Build, Status, Step, Unit};
 
+use super::explain_call;
 use crate::args::{BuildArgs, GlobalOptions};
 use crate::exit::ExitStatus;
 use crate::render::terminal::{BOLD, shell_line, verdict};
@@ -13,7 +14,20 @@ use crate::render::{conclusion, terminal};
 
 pub(crate) fn run(options: &GlobalOptions, kernel: Option<&str>) -> Result<ExitStatus> {
     let wants_json = options.wants_json()?;
-    let report = kernel.into_iter().fold(options.project(&BuildArgs::default())?, Build::kernel).explain()?;
+    if let Some(name) = kernel
+        && explain_call::run(options, name.as_ref())?
+    {
+        return Ok(ExitStatus::Success);
+    }
+    let (file, kernel) = match kernel {
+        Some(name) if Path::new(name).is_file() && Path::new(name).extension().is_some() => {
+            (Some(name.into()), None)
+        }
+        kernel => (None, kernel),
+    };
+    let mut args = BuildArgs::default();
+    args.files.extend::<Option<PathBuf>>(file);
+    let report = kernel.into_iter().fold(options.project(&args)?, Build::kernel).explain()?;
     if wants_json {
         let entry = |unit: &Unit| {
             let mut entry = serde_json::to_value(unit)?;

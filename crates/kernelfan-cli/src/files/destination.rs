@@ -23,7 +23,7 @@ const HEAD: u64 = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Content {
-    /// The JSON report, the compilation database, the page or JUnit's XML. One may replace another.
+    /// The JSON report, the compilation database, a page, a trace or JUnit's XML. One may replace another.
     Report,
     Baseline,
     DeviceCode,
@@ -76,6 +76,11 @@ impl Destination<'_> {
     /// Writes the file atomically. A link, a device or a pipe is written to directly.
     pub(crate) fn write(&self, report: &Report, bytes: &[u8]) -> Result<()> {
         self.check_after(report)?;
+        self.write_checked(bytes)
+    }
+
+    /// The same for a file that [`check_all`] has just passed.
+    pub(crate) fn write_checked(&self, bytes: &[u8]) -> Result<()> {
         os::replace_file(self.path, bytes).with_context(|| format!("cannot write {}", self.path.display()))
     }
 
@@ -155,7 +160,7 @@ fn is_report(path: &Path) -> std::io::Result<bool> {
     // Whitespace is removed so that a report is recognized in any formatting, even if it was truncated.
     let squeezed = |text: &str| text.trim_start_matches('\u{feff}').split_whitespace().collect::<String>();
     let head = squeezed(&String::from_utf8_lossy(&head));
-    if ["{\"version\":1,\"succeeded\":", html::START, junit::START]
+    if ["{\"version\":1,\"succeeded\":", html::START, junit::START, crate::profile::trace::START]
         .iter()
         .any(|start| head.starts_with(&squeezed(start)))
     {

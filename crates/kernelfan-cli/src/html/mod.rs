@@ -3,6 +3,7 @@
 mod functions;
 pub(crate) mod listings;
 mod targets;
+mod timeline;
 
 use std::collections::HashSet;
 use std::fmt::{Result, Write};
@@ -10,6 +11,7 @@ use std::fmt::{Result, Write};
 use kernelfan::Report;
 
 pub(crate) use self::functions::{FunctionRow, Listings, function_rows};
+use crate::profile::Profile;
 use crate::render::figures::{in_words, severity};
 use crate::render::findings;
 use crate::render::markup::Text;
@@ -29,6 +31,21 @@ pub(crate) fn page(report: &Report, rows: &[FunctionRow], listings: &Listings) -
     let mut page = String::new();
     write_page(&mut page, report, rows, listings).expect("a string takes all text");
     page
+}
+
+pub(crate) fn profile_page(profile: &Profile) -> String {
+    let (summary, style) = (Text(&profile.summary()).to_string(), include_str!("page.css"));
+    let mut page =
+        format!("{START}\"><title>{summary}</title><style>{style}</style><main><h1>{summary}</h1>");
+    timeline::write(&mut page, profile, &|_| String::new()).expect("a string takes all text");
+    page.extend(
+        profile
+            .tables(usize::MAX)
+            .iter()
+            .rev()
+            .map(|(title, table)| format!("<h2>{}</h2>{}", Text(title), table.html())),
+    );
+    page + "</main>"
 }
 
 fn write_page(page: &mut String, report: &Report, rows: &[FunctionRow], listings: &Listings) -> Result {

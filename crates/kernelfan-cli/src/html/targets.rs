@@ -1,11 +1,12 @@
 //! The part of the page that is about units: their matrix, the timeline of their jobs, and each one's details.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt::{Result, Write};
-use std::time::Duration;
 
 use kernelfan::{Report, Status, Unit};
 
+use super::timeline;
+use crate::profile::{Profile, records};
 use crate::render::figures::{cell, figure_names, figures, occupancy_percent};
 use crate::render::markup::Text;
 use crate::render::terminal::{shell_line, verdict};
@@ -41,7 +42,8 @@ pub(super) fn write(page: &mut String, report: &Report) -> Result {
         matrix(page, report.units(), cell_of)?;
         page.push_str("</div>\n");
     }
-    timeline(page, report)?;
+    let (units, records): (Vec<_>, Vec<_>) = records::of_report(report).into_iter().unzip();
+    timeline::write(page, &Profile::of(&records), &|job| format!(" href=#u{}", units[job.compile]))?;
     report.units().iter().enumerate().try_for_each(|(position, unit)| details(page, position, unit))
 }
 
@@ -95,50 +97,6 @@ fn matrix(page: &mut String, units: &[Unit], cell_of: fn(&Unit) -> Cell) -> Resu
 
 fn title(unit: &Unit) -> String {
     format!("{} for {}: {}", Text(unit.kernel()), Text(unit.target().name()), verdict(unit).0)
-}
-
-fn timeline(page: &mut String, report: &Report) -> Result {
-    let mut seen = HashSet::new();
-    let numbered = report.units().iter().enumerate();
-    let span = |job: &kernelfan::JobRecord| {
-        (Duration::from_secs_f64(job.start), Duration::from_secs_f64(job.seconds))
-    };
-    let jobs =
-        numbered.flat_map(|(position, unit)| unit.jobs().iter().map(move |job| (span(job), position, unit)));
-    let mut jobs: Vec<_> = jobs.filter(|(job, ..)| seen.insert(*job)).collect();
-    jobs.sort_by_key(|(job, ..)| *job);
-    let mut lanes: Vec<(Duration, String)> = Vec::new();
-    let percent = |time: Duration| 100.0 * time.div_duration_f64(report.elapsed());
-    for &((start, length), position, unit) in &jobs {
-        // The next job gets the slot a moment before this one's end is noted, so a small overlap shares a lane.
-        let free =
-            lanes.iter().position(|(end, _)| *end <= start + length.min(Duration::from_millis(20)) / 2);
-        let lane = free.unwrap_or_else(|| {
-            lanes.push(Default::default());
-            lanes.len() - 1
-        });
-        let (class, left, width) =
-            (if unit.status().is_failure() { "bad" } else { "good" }, percent(start), percent(length));
-        let label = if width > 4.0 {
-            format!("{} {}", Text(unit.kernel()), Text(unit.target().name()))
-        } else {
-            String::new()
-        };
-        lanes[lane].0 = start + length;
-        write!(
-            lanes[lane].1,
-            "<a href=#u{position} class={class} style=left:{left:.3}%;width:{width:.3}% title=\"{}, {:.2}s\">{label}</a>",
-            title(unit),
-            length.as_secs_f64()
-        )?;
-    }
-    write!(
-        page,
-        "<h2 id=timeline>Timeline</h2><p>{} ran.</p>",
-        crate::render::terminal::counted(jobs.len(), "job")
-    )?;
-    lanes.iter().try_for_each(|(_, bars)| writeln!(page, "<div class=lane>{bars}</div>"))?;
-    write!(page, "<div class=axis><span>0s</span><span>{:.1}s</span></div>", report.elapsed().as_secs_f64())
 }
 
 fn details(page: &mut String, position: usize, unit: &Unit) -> Result {

@@ -1,6 +1,7 @@
 //! Rows of text, for a terminal, a spreadsheet or a Markdown page. In each, a cell is escaped so that
 //! it is read as plain text.
 
+use super::markup::Text;
 use super::terminal;
 use super::terminal::BOLD;
 
@@ -58,6 +59,14 @@ impl Table {
             .iter()
             .for_each(|row| writer.write_record(row.iter().map(inert)).expect("rows are of one length"));
         String::from_utf8(writer.into_inner().expect("memory takes all bytes")).expect("the cells are text")
+    }
+
+    pub(crate) fn html(&self) -> String {
+        let line = |(position, row): (usize, &Vec<String>)| {
+            let tag = if position == 0 { "th" } else { "td" };
+            row.iter().fold("<tr>".to_owned(), |line, cell| format!("{line}<{tag}>{}", Text(cell)))
+        };
+        format!("<table class=plain>{}</table>", String::from_iter(self.rows.iter().enumerate().map(line)))
     }
 
     pub(crate) fn markdown(&self) -> String {

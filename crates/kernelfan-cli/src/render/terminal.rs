@@ -93,6 +93,26 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+pub(crate) fn size(bytes: u64) -> String {
+    bytesize::ByteSize(bytes).display().si().to_string()
+}
+
+pub(crate) fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        _ if seconds < 0.995 => format!("{:.0} ms", seconds * 1e3),
+        ..100 => format!("{seconds:.1} s"),
+        whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
+        whole => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+    }
+}
+
+/// `path` from the working folder, if it lies below that.
+pub(crate) fn short_path(path: &std::path::Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    let path = kernelfan_engine::path::RealPath::real_path(path).unwrap_or_else(|_| path.into());
+    kernelfan_engine::path::spell(path.strip_prefix(here).unwrap_or(&path))
+}
+
 /// A unit's result in a word or two.
 pub(crate) fn verdict(unit: &Unit) -> (&'static str, Style) {
     match (unit.status(), unit.problem().map(|problem| problem.cause)) {

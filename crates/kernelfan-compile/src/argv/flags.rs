@@ -47,7 +47,7 @@ impl ExpandedFlags {
     }
 
     /// For what the user wrote, where a file may have any name.
-    pub(crate) fn of_user(probe: &mut Probe, words: &[String]) -> Self {
+    pub fn of_user(probe: &mut Probe, words: &[String]) -> Self {
         Self { takes_any_name: true, ..Self::default() }.with(probe, words)
     }
 

@@ -82,13 +82,9 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
         files.push(toolkit.optimizer());
         files.push(format!("{}/crt/link.stub", parent(&toolkit.profile)));
     }
-    // The host code that nvcc generates includes these, and its depfile leaves them out.
-    let headers =
-        facts.search.angled.iter().filter(|folder| has_host_code && folder.starts_with(toolkit.folder()));
-    files.extend(headers.flat_map(|folder| {
-        ["crt/host_runtime.h", "crt/storage_class.h", "fatbinary_section.h"]
-            .map(|name| format!("{folder}/{name}"))
-    }));
+    if has_host_code {
+        files.extend(toolkit.unlisted_headers(&facts.search));
+    }
     // A wrapper may set variables for nvcc's programs, which its list of steps would not show. On Windows the steps are
     // in cmd's syntax.
     let may_split = stages.len() == 1 && SYSTEM == System::Linux && !toolchains.is_wrapper(&toolkit.nvcc);
@@ -305,7 +301,7 @@ fn ptx_bases(toolkit: &Toolkit, arch: &Arch) -> Vec<String> {
         .collect()
 }
 
-fn runtime(cudart: Cudart, linking: DeviceLinking) -> Vec<&'static str> {
+pub(super) fn runtime(cudart: Cudart, linking: DeviceLinking) -> Vec<&'static str> {
     let own: &[_] = if cudart == Cudart::Static {
         &["cudart_static", "stdc++", "dl", "rt", "pthread"]
     } else {

@@ -21,17 +21,9 @@ use crate::{CompilePlan, DriverSplit, DriverSteps};
 
 pub const SPLIT: DriverSplit = DriverSplit { question, read };
 
-/// The suffixes of the files that device steps read and write, with true for those that cicc's results are made of.
-const DEVICE_FILES: [(&str, bool); 8] = [
-    (".cpp1.ii", false),
-    (".module_id", true),
-    (".cudafe1.stub.c", true),
-    (".cudafe1.c", false),
-    (".cudafe1.gpu", false),
-    (".ptx", true),
-    (".ltoir", true),
-    (".cubin", false),
-];
+/// The suffixes of the files that device steps read and write.
+const DEVICE_FILES: [&str; 8] =
+    [".cpp1.ii", ".module_id", ".cudafe1.stub.c", ".cudafe1.c", ".cudafe1.gpu", ".ptx", ".ltoir", ".cubin"];
 const FRONT_END_FILES: [(&str, &str); 3] = [
     ("--gen_c_file_name", ".cudafe1.c"),
     ("--stub_file_name", ".cudafe1.stub.c"),
@@ -41,7 +33,7 @@ const FRONT_END_FILES: [(&str, &str); 3] = [
 const PASSED_VARIABLES: [&str; 2] = ["CICC_PATH", "NVVMIR_LIBRARY_DIR"];
 
 /// With `--threads`, nvcc redirects each step's output. kernelfan runs the steps in parallel anyway.
-fn question(command: Vec<String>) -> Vec<String> {
+pub fn without_threads(command: Vec<String>) -> Vec<String> {
     let (mut kept, mut words) = (Vec::<String>::new(), command.into_iter());
     while let Some(word) = words.next() {
         let is_passed_on = kept.last().is_some_and(|last| last.starts_with("-X") && !last.contains('='));
@@ -55,6 +47,11 @@ fn question(command: Vec<String>) -> Vec<String> {
             _ => kept.push(word),
         }
     }
+    kept
+}
+
+fn question(command: Vec<String>) -> Vec<String> {
+    let kept = without_threads(command);
     // Without --keep, the file names contain the process ID.
     let keep = ["--keep", "--keep-dir", SCRATCH]
         .map(String::from)
@@ -67,11 +64,12 @@ fn question(command: Vec<String>) -> Vec<String> {
 fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
     let (mut steps, mut messages, mut variables) = (Vec::<Step>::new(), String::new(), Vec::new());
     let stem = std::path::Path::new(source).file_stem()?.to_str()?;
+    let is_object = plan.request.options.emit == Emit::Object;
     let device_name = |name: &str| {
         DEVICE_FILES
             .iter()
-            .find(|(ending, _)| name.ends_with(ending))
-            .map_or(name.into(), |(ending, _)| format!("{stem}{ending}"))
+            .find(|ending| name.ends_with(*ending))
+            .map_or(name.into(), |ending| format!("{stem}{ending}"))
     };
     let with_version = |version: &str| {
         plan.request
@@ -107,7 +105,7 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
                 .find(|path| is_executable(path))?;
         }
         drop_overridden_path(&mut command);
-        if plan.request.options.emit != Emit::Object && file_name(&command[0]) == "cicc" {
+        if !is_object && file_name(&command[0]) == "cicc" {
             // nvcc asks cicc for these files with a cubin and not with PTX. If both do alike, one run serves both.
             for (option, ending) in FRONT_END_FILES {
                 let position = command.iter().position(|word| word == option);
@@ -122,27 +120,23 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
             "cicc" if has("--show-src") || has("-show-src") => return None,
             "cicc" => {
                 let mut step = Step::connected(Role::DeviceCompile, command, &steps, device_name);
-                step.outputs.retain(|file| {
-                    DEVICE_FILES.iter().any(|(ending, is_kept)| *is_kept && file.name.ends_with(ending))
-                });
                 step.outputs
-                    .retain(|file| plan.request.options.emit == Emit::Object || file.name.ends_with(".ptx"));
+                    .retain(|file| !file.name.ends_with(".cudafe1.c") && !file.name.ends_with(".gpu"));
                 step.archs = with_version(step.value("-arch")?.strip_prefix("compute_")?);
-                let preprocess = steps.iter_mut().find(|earlier| {
-                    step.inputs.iter().any(|file| file.name.ends_with(".ii") && earlier.writes(&file.id))
-                });
-                preprocess?.archs.clone_from(&step.archs);
                 step
             }
             "ptxas" => {
                 let version = command.iter().find_map(|word| word.strip_prefix("-arch=sm_"));
-                let archs = version.map(with_version).unwrap_or_default();
+                let named = version
+                    .filter(|_| plan.request.archs.is_empty())
+                    .map(|version| vec![format!("sm_{version}").into()]);
+                let archs = named.or(version.map(with_version)).unwrap_or_default();
                 Step { archs, ..Step::connected(Role::Assemble, command, &steps, device_name) }
             }
             "cudafe++" => Step::connected(Role::HostFrontEnd, command, &steps, str::to_owned),
             "fatbinary" => {
                 let mut step = Step::connected(Role::Bundle, command, &steps, str::to_owned);
-                step.outputs.retain(|file| file.name.ends_with(".c"));
+                step.outputs.retain(|file| !is_object || file.name.ends_with(".c"));
                 // Only the strongest compression takes longer than a look-up.
                 if step.has("--compress-mode=size") { step } else { step.unstored() }
             }
@@ -173,9 +167,39 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
         step.environment.extend(hides_folder.then(|| ("PWD".into(), os::WORKING_FOLDER_ALIAS.into())));
         steps.push(step);
     }
+    if !is_object {
+        drop_unused_front_end_files(&mut steps);
+    }
+    name_archs(&mut steps);
     let toolkit = variables.iter().rfind(|(name, _)| *name == "_HERE_")?.1;
     cuda_views::add(&mut steps, plan, parent(toolkit));
     Some(DriverSteps { steps, messages, splits_passes: false })
+}
+
+/// Without a host's compile, the stubs and perhaps the module's id are of no use, and would tie a result to its path.
+fn drop_unused_front_end_files(steps: &mut [Step]) {
+    let used: Vec<_> = steps.iter().flat_map(|step| &step.inputs).map(|file| file.id.clone()).collect();
+    let is_needed = |file: &StepFile| {
+        used.contains(&file.id) || !file.name.ends_with(".stub.c") && !file.name.ends_with(".module_id")
+    };
+    steps.iter_mut().for_each(|step| step.outputs.retain(is_needed));
+}
+
+/// Where no manifest has named the archs of a run of cicc, they are those of the cubins that are made from its PTX. Its
+/// preprocessor works for the same archs.
+fn name_archs(steps: &mut [Step]) {
+    for position in (0..steps.len()).rev() {
+        let (earlier, later) = steps.split_at_mut(position + 1);
+        let step = &mut earlier[position];
+        if step.archs.is_empty() && matches!(step.role, Role::DeviceCompile | Role::Preprocess) {
+            let readers =
+                later.iter().filter(|reader| reader.inputs.iter().any(|file| step.writes(&file.id)));
+            step.archs = readers.flat_map(|reader| reader.archs.clone()).collect();
+        }
+        if step.archs.is_empty() && step.role == Role::DeviceCompile {
+            step.archs = step.value("-arch").map(Into::into).into_iter().collect();
+        }
+    }
 }
 
 /// A run of the host compiler, which lists the headers that it reads.
@@ -198,17 +222,32 @@ fn drop_overridden_path(command: &mut Vec<String>) {
 
 /// The words of a line for the shell, unless the shell would do more than take the quotes away.
 fn plain_words(line: &str) -> Option<Vec<String>> {
-    let (mut chars, mut is_quoted) = (line.chars(), false);
+    let (mut chars, mut quote, mut starts_word) = (line.chars(), None, true);
     while let Some(char) = chars.next() {
-        match char {
-            '\\' => drop(chars.next()),
-            '"' => is_quoted = !is_quoted,
-            '$' | '`' => return None,
-            '<' | '>' | '|' | '&' | ';' | '(' | ')' | '*' | '?' | '[' | '~' | '#' | '\'' if !is_quoted => {
-                return None;
-            }
+        match (char, quote) {
+            (_, Some(open)) if char == open => quote = None,
+            (_, Some('\'')) => {}
+            ('\\', _) => drop(chars.next()),
+            ('$' | '`', _) => return None,
+            (_, Some(_)) => {}
+            ('"' | '\'', _) => quote = Some(char),
+            ('<' | '>' | '|' | '&' | ';' | '(' | ')' | '*' | '?' | '[' | '{', _) => return None,
+            ('~' | '#', _) if starts_word => return None,
             _ => {}
         }
+        starts_word = char.is_whitespace();
     }
     shlex::split(line)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn quotes_are_taken_away_and_a_line_that_the_shell_would_expand_is_refused() {
+        let words = super::plain_words(r#"gcc '-fPIC' -D "A=\"it's\"" 'a "$b" \' /a~1/k#2.cu \$c"#).unwrap();
+        assert_eq!(words, ["gcc", "-fPIC", "-D", r#"A="it's""#, r#"a "$b" \"#, "/a~1/k#2.cu", "$c"]);
+        for line in ["a \"$b\"", "a \"'`b`'\"", "a ~/b", "a #b", "a > b", "a *.c", "a 'b"] {
+            assert_eq!(super::plain_words(line), None, "{line}");
+        }
+    }
 }

@@ -20,14 +20,23 @@ const STUBS_TEXT: &str = "static char __nv_init_managed_rt_with_module(void **) 
 
 /// `toolkit` is the folder that has nvcc's own headers.
 pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
-    let words = || steps.iter().flat_map(|step| &step.commands[0]);
     // nvcc's profile and its variables may add options that the plan has not seen.
-    let positions =
-        steps.iter().map(|step| SourcePositions::of(&step.commands[0])).fold(plan.positions, Ord::max);
+    let is_hosts = |step: &Step| matches!(step.role, Role::Preprocess | Role::HostCompile);
+    let has_positions = |step: &Step| SourcePositions::of(&step.commands[0]) != SourcePositions::None;
+    let host_has_positions = plan.positions != SourcePositions::None || steps.iter().any(has_positions);
+    // Of the plan's variables, only nvcc's own show in the steps.
+    let hidden = plan.environment.iter().filter(|(name, _)| !name.starts_with("NVCC_"));
+    let hidden: Vec<_> = hidden.flat_map(|(_, value)| value.split(' ')).map(String::from).collect();
+    if steps.iter().any(|step| !is_hosts(step) && has_positions(step))
+        || SourcePositions::of(&hidden) != SourcePositions::None
+    {
+        return;
+    }
+    steps.iter_mut().for_each(|step| step.may_embed_root = is_hosts(step));
+    let words = || steps.iter().flat_map(|step| &step.commands[0]);
     // In clang, the name of a lambda or an unnamed type has its file and line, and `__PRETTY_FUNCTION__` shows it.
     let is_for_clang = words().any(|word| word == "--clang");
-    let keeps_unused = words().any(|word| KEEPING_UNUSED.iter().any(|part| word.contains(part)));
-    if positions != SourcePositions::None || is_for_clang || keeps_unused {
+    if is_for_clang || words().any(|word| KEEPING_UNUSED.iter().any(|part| word.contains(part))) {
         return;
     }
     let version: Vec<u32> = plan.toolchain.version.split('.').filter_map(|part| part.parse().ok()).collect();
@@ -45,7 +54,7 @@ pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
     for (position, step) in steps.iter_mut().enumerate() {
         let (mut check, mut lowering) = (check_of(step), None);
         match (step.role, &host_compile) {
-            (Role::HostFrontEnd, Some(host)) => {
+            (Role::HostFrontEnd, Some(host)) if !host_has_positions => {
                 check.commands.push(host_check(host));
                 check.given.push((STUBS.into(), Blob::new(STUBS_TEXT.into())));
             }
@@ -65,9 +74,13 @@ pub(super) fn add(steps: &mut Vec<Step>, plan: &CompilePlan, toolkit: &str) {
             }
             _ => continue,
         }
-        step.views = Some(Views { toolkit: toolkit.clone(), check: Some(check.into()), lowering });
+        // The host's debug information has the line numbers of the stubs.
+        let check = (!host_has_positions || lead != Some(position)).then(|| check.into());
+        step.views = Some(Views { toolkit: toolkit.clone(), check, lowering });
     }
-    cuda_host::split(steps);
+    if !host_has_positions {
+        cuda_host::split(steps);
+    }
 }
 
 /// A source with no external definition gets a random module's id, which can reach its PTX. Each edit of host code would

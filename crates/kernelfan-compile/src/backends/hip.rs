@@ -6,7 +6,7 @@ use kernelfan_engine::{Headers, Job, Key, Probe, Role, SearchPath};
 use kernelfan_model::{Emit, HostFormat, Problem};
 
 use super::bitcode_split::SplitFlags;
-use super::hip_steps;
+use super::clang_steps;
 use crate::argv::flags;
 use crate::argv::words::{Bindings, Word};
 use crate::discover::clang::{Clang, common, front_end, line_tables};
@@ -70,6 +70,7 @@ const OBJECT_FLAGS: SplitFlags = SplitFlags {
         "--driver-mode=",
         "-mcode-object-version=",
         "-cuid=",
+        "-fuse-cuid=",
         "-ffile-compilation-dir=",
         "-fvisibility",
         "-amdgpu-early-inline-all=",
@@ -189,7 +190,8 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
     ];
     Ok(CompilePlan {
         // A wrapper may set variables for clang's programs, which its list of steps would not show.
-        split: (may_split && !toolchains.is_wrapper(&clang.path)).then_some(Split::Driver(hip_steps::SPLIT)),
+        split: (may_split && !toolchains.is_wrapper(&clang.path))
+            .then_some(Split::Driver(clang_steps::SPLIT)),
         // The bundler runs llvm-objcopy to put bitcode into a relocatable object.
         tools: toolchains.with_programs(&plan.tools, if is_relocatable { &helpers } else { &[] })?,
         host_link: Some(HostLink {

@@ -1,12 +1,13 @@
 //! One file for each language and vendor, which spells out the commands that build it.
 
 pub(crate) mod bitcode_split;
+pub mod clang_steps;
 mod cuda;
+mod cuda_clang;
 mod cuda_host;
 pub mod cuda_steps;
 mod cuda_views;
 pub(crate) mod hip;
-pub mod hip_steps;
 mod opencl_amd;
 mod opencl_intel;
 pub(crate) mod opencl_nvidia;
@@ -27,12 +28,19 @@ const BACKENDS: [(Language, Vendor, Backend); 7] = [
     (Language::OpenCl, Vendor::Intel, opencl_intel::plan),
     (Language::OpenCl, Vendor::Khronos, opencl_spirv::plan),
     (Language::Hip, Vendor::Amd, hip::plan),
-    (Language::Cuda, Vendor::Nvidia, cuda::plan),
+    (Language::Cuda, Vendor::Nvidia, cuda),
     (Language::OpenMp, Vendor::Amd, openmp),
 ];
 
 pub fn of(language: Language, vendor: Vendor) -> Option<Backend> {
     BACKENDS.iter().find(|plan| (plan.0, plan.1) == (language, vendor)).map(|plan| plan.2)
+}
+
+fn cuda(toolchains: &Toolchains, request: &PlanRequest) -> Result<CompilePlan, Problem> {
+    match toolchains.chosen_kind(request) {
+        Some(ToolKind::Clang) => cuda_clang::plan(toolchains, request),
+        _ => cuda::plan(toolchains, request),
+    }
 }
 
 /// Unless the manifest picks one, GCC builds the archs for which it has a device runtime, and clang the rest.

@@ -1,10 +1,10 @@
 //! Fills in a plan's commands for one kernel: as steps to run, and as plain commands for the user to repeat.
 
 use kernelfan_engine::path::parent;
-use kernelfan_engine::{Blob, Headers, Job, Outcome, Placement, Role, SCRATCH, Task};
+use kernelfan_engine::{Blob, Headers, Job, Outcome, Placement, Role, SCRATCH, STDOUT, Task};
 
 use super::Compile;
-use crate::graph::{DEPFILE, Reads, Runner, Step, StepFile, Tracking, classify, combine, in_scratch};
+use crate::graph::{DEPFILE, Known, Reads, Runner, Step, StepFile, Tracking, classify, combine, in_scratch};
 use crate::{Bindings, Stage, StageInput, Word, define_directive, extension};
 
 /// One run of a stage.
@@ -54,7 +54,7 @@ impl Compile {
             if self.plan.stages.len() > 1 { step } else { step.unstored() }
         };
         let steps: Vec<_> = self.stage_runs().into_iter().map(step).collect();
-        combine(self.runner(task).run_graph(&steps).await)
+        combine(self.runner(task).run_graph(&steps, &Known::default()).await)
     }
 
     /// A step that reads no source and writes `output`.
@@ -76,7 +76,7 @@ impl Compile {
     }
 
     /// A step that reads the compile's one source, lists its headers in a depfile, and writes `output`.
-    pub(crate) fn source_step(&self, role: Role, commands: &[Vec<Word>], output: &str) -> Step {
+    pub fn source_step(&self, role: Role, commands: &[Vec<Word>], output: &str) -> Step {
         Step {
             reads: Reads::Source(self.sources[0].clone(), Tracking::Depfile),
             outputs: vec![StepFile::named(output)],
@@ -92,7 +92,8 @@ impl Compile {
             roots: plan.roots.clone(),
             environment: plan.environment.clone(),
             embeds_root: plan.embeds_root,
-            keeps_paths: plan.keeps_paths,
+            keeps_paths: plan.is_for_launcher,
+            stdout: plan.is_for_launcher.then(|| STDOUT.into()),
             uncacheable: plan.uncacheable.clone(),
             placement: if is_listed { Placement::Anywhere } else { Placement::Unlisted },
             ..Job::new(Role::Compile, Vec::new(), plan.tools.clone(), classify::compile)

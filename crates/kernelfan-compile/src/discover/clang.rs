@@ -24,6 +24,8 @@ pub(crate) const INSTALL: &str = "sudo apt-get install clang-19 lld-19 llvm-19";
 /// Older versions are tried only when no other works.
 pub(crate) const OLDEST_TESTED: u32 = 19;
 const OBEYS_EPOCH_FROM: u32 = 16;
+/// clang-linker-wrapper runs these, which the driver does not list.
+const WRAPPED_PROGRAMS: [&str; 4] = ["clang", "lld", "ld.lld", "clang-offload-bundler"];
 const HEADER_FOLDER_OPTIONS: [&str; 4] = ["-I", "-isystem", "-iquote", "-idirafter"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -250,7 +252,13 @@ impl Toolchains {
             .filter(|command| !command.is_empty())
             .map(|command| self.ask_driver(clang, command));
         let driver = driver.collect::<Result<Vec<_>, _>>()?;
-        let programs = driver.iter().flat_map(|driver| &driver.programs).chain([&clang.path]);
+        let programs = || driver.iter().flat_map(|driver| &driver.programs);
+        let has_wrapper = programs().any(|program| file_name(program).starts_with("clang-linker-wrapper"));
+        let wrapped = WRAPPED_PROGRAMS.iter().filter(|_| has_wrapper);
+        let wrapped: Vec<_> = wrapped
+            .filter_map(|name| self.which(&format!("{}/{name}", clang.bin)).or_else(|| self.which(name)))
+            .collect();
+        let programs = programs().chain(&wrapped).chain([&clang.path]);
         let tools =
             self.tools(programs, &driver.iter().flat_map(|driver| driver.files.clone()).collect::<Vec<_>>())?;
         let mut search =
@@ -280,6 +288,12 @@ impl Toolchains {
             }),
             roots: roots_of(clang, driver.iter().flat_map(|driver| &driver.libraries).next()),
             libraries: driver.iter().flat_map(|driver| driver.libraries.clone()).collect(),
+            has_several_passes: driver[0]
+                .calls
+                .iter()
+                .filter(|call| call.iter().any(|word| word == "-cc1"))
+                .count()
+                > 1,
             obeys_epoch: clang.major >= OBEYS_EPOCH_FROM,
             ..CompilePlan::new(
                 request,

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use kernelfan_engine::Key;
 use kernelfan_engine::os::{NULL_DEVICE, SystemCommand, program_file};
 use kernelfan_engine::path::{file_name, is_bare_name, parent, spell};
+use kernelfan_engine::{Key, SearchPath};
 use kernelfan_model::{Arch, Problem, ToolKind};
 use serde::{Deserialize, Serialize};
 
@@ -21,7 +21,7 @@ const INSTALL: &str = "install NVIDIA's CUDA toolkit (no GPU or driver is needed
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Toolkit {
     pub nvcc: String,
-    version: String,
+    pub(crate) version: String,
     pub(crate) processors: Vec<String>,
     /// Where nvcc looks for the programs that it calls.
     folders: Vec<String>,
@@ -47,6 +47,13 @@ impl Toolkit {
     /// The toolkit's own folder, above `bin`.
     pub fn folder(&self) -> &str {
         parent(parent(&self.profile))
+    }
+
+    /// The host code that nvcc generates includes these, and its depfile leaves them out.
+    pub fn unlisted_headers(&self, search: &SearchPath) -> Vec<String> {
+        let folders = search.angled.iter().filter(|folder| folder.starts_with(self.folder()));
+        let names = ["crt/host_runtime.h", "crt/storage_class.h", "fatbinary_section.h"];
+        folders.flat_map(|folder| names.map(|name| format!("{folder}/{name}"))).collect()
     }
 
     /// The optimizer that nvlink loads.

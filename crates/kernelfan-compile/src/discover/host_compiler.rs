@@ -8,7 +8,7 @@ use kernelfan_engine::{Key, Probe, SearchPath};
 use kernelfan_model::{Cause, Problem, ToolKind};
 use serde::{Deserialize, Serialize};
 
-use super::programs::{is_ccache_symlink, variable};
+use super::programs::{is_launcher_link, variable};
 use super::search_path::search_path;
 use crate::argv::flags;
 use crate::argv::flags::{ExpandedFlags, values};
@@ -119,7 +119,7 @@ impl Toolchains {
         let is_folder = self.engine.files().root().join(name).is_dir();
         let usual = if SYSTEM == System::Windows { "cl" } else { "gcc" };
         let path = self.which(&if is_folder { format!("{name}/{usual}") } else { name.into() })?;
-        if is_ccache_symlink(Path::new(&path)) { self.which(file_name(&path)) } else { Some(path) }
+        if is_launcher_link(Path::new(&path)) { self.which(file_name(&path)) } else { Some(path) }
     }
 
     fn machine_of(&self, compiler: &str) -> String {

@@ -8,5 +8,5 @@ pub(crate) mod host_compiler;
 mod msvc;
 pub mod programs;
 pub(crate) mod rocm;
-pub(crate) mod search_path;
+pub mod search_path;
 pub(crate) mod system_hints;

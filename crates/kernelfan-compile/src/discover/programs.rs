@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use kernelfan_engine::os::{self, SystemCommand, is_executable, library_folders, program_folders};
 use kernelfan_engine::path::{self, RealPath, file_name, is_bare_name, parent};
-use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe, Role, SCRATCH, TRACED};
+use kernelfan_engine::{Inputs, Job, Key, Outcome, Probe, Role, SCRATCH, Stamp, TRACED};
 use kernelfan_model::Problem;
 use serde::{Deserialize, Serialize};
 
@@ -76,11 +76,12 @@ pub fn folders(probe: &mut Probe, pattern: &str) -> Vec<String> {
     names.iter().flat_map(|name| folders(probe, &format!("{folder}/{name}{after}"))).collect()
 }
 
-/// ccache and similar tools put symlinks with compilers' names on PATH. They would put a second cache under ours.
-pub fn is_ccache_symlink(path: &Path) -> bool {
-    path.real_path().is_ok_and(|real| {
-        ["ccache", "sccache", "distcc"].iter().any(|name| real.ends_with(os::program_file(name)))
-    })
+/// Users put links with compilers' names on PATH that lead to a launcher. Each would put a second cache under ours.
+pub fn is_launcher_link(path: &Path) -> bool {
+    let names = ["kernelfan", "ccache", "sccache", "distcc"];
+    let own = || Stamp::of(&env::current_exe().ok()?);
+    path.real_path().is_ok_and(|real| names.iter().any(|name| real.ends_with(os::program_file(name))))
+        || Stamp::of(path).is_some_and(|file| own().is_some_and(|own| own.is_same_file(file)))
 }
 
 impl Toolchains {
@@ -100,7 +101,7 @@ impl Toolchains {
                         continue;
                     }
                     let real = Path::new(&path).real_path().unwrap_or_default();
-                    if real_paths.contains(&real) || is_ccache_symlink(&real) {
+                    if real_paths.contains(&real) || is_launcher_link(&real) {
                         continue;
                     }
                     real_paths.push(real);
@@ -137,7 +138,7 @@ impl Toolchains {
             let folders = program_folders().into_iter().chain(os::fallback_program_folders());
             folders
                 .map(|folder| format!("{folder}/{name}"))
-                .find(|path| probe.is_file(path) && is_executable(path) && !is_ccache_symlink(path.as_ref()))
+                .find(|path| probe.is_file(path) && is_executable(path) && !is_launcher_link(path.as_ref()))
         });
         (*found).clone()
     }

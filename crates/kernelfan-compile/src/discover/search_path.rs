@@ -4,7 +4,7 @@ use kernelfan_engine::path::spell;
 use kernelfan_engine::{Probe, SearchPath};
 
 /// The search path that clang or gcc printed under `-v`, if it got that far.
-pub(crate) fn search_path(probe: &mut Probe, log: &str, preamble: String) -> Option<SearchPath> {
+pub fn search_path(probe: &mut Probe, log: &str, preamble: String) -> Option<SearchPath> {
     let mut path = SearchPath { preamble, ..SearchPath::default() };
     let (mut list, mut passes, mut duplicates) = (None, 0, Vec::new());
     let mut missing = Vec::new();

@@ -2,7 +2,7 @@
 
 use kernelfan_engine::os::{SIGNALS, Signal};
 use kernelfan_engine::{Ending, Exit};
-use kernelfan_inspect::{Diagnostic, Severity, is_source_excerpt};
+use kernelfan_inspect::{Diagnostic, Severity, is_source_excerpt, without_colour};
 use kernelfan_model::{Cause, Problem};
 
 const MACHINE_FAULTS: [&str; 9] = [
@@ -38,9 +38,10 @@ fn is_fault(signal: &str) -> bool {
     SIGNALS.iter().any(|known| known.name == signal && known.is_fault)
 }
 
-/// How a compile that failed has ended. `Rejected` results are cached, so only a failure that is plainly the
+/// How a compile that failed has ended. A compile error is cached, so only a failure that is plainly the
 /// source's fault gets that ending.
 pub fn compile(exit: Exit, log: &str) -> Ending {
+    let log = &without_colour(log);
     let says = |words: &[&str]| {
         log.lines()
             .filter(|line| !is_source_excerpt(line))

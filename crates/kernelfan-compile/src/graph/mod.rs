@@ -5,7 +5,7 @@ mod runner;
 mod step;
 mod views;
 
-pub(crate) use runner::Shortcut;
-pub use runner::{Runner, combine};
+pub(crate) use runner::{Known, Shortcut};
+pub use runner::{Runner, combine, writer_of};
 pub use step::{DEPFILE, LINK_DEPFILE, Reads, Step, StepFile, Stored, Tracking, in_scratch};
 pub(crate) use views::{Lowering, PATH_OPTIONS, PREFIX, Views};

@@ -1,67 +1,111 @@
 //! Runs a graph of steps, each as soon as its inputs have been written. A step's keys cover the content of those
 //! inputs, so work stops at the first step whose inputs have not changed.
 
+use std::sync::Arc;
+
 use futures_util::future::{join_all, select};
 use kernelfan_engine::path::{file_name, parent};
 use kernelfan_engine::{
-    Blob, BoxFuture, Ending, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task,
+    Blob, BoxFuture, Ending, Headers, Job, Key, Outcome, Placement, Roots, SearchPath, Task, Uncacheable,
 };
 use kernelfan_reach::Lowered;
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::SetOnce;
 
-use super::{DEPFILE, LINK_DEPFILE, Reads, Step, Stored, Tracking, views};
+use super::{DEPFILE, LINK_DEPFILE, Reads, Step, StepFile, Stored, Tracking, views};
 
 /// Runs the steps of one compile.
+#[derive(Clone)]
 pub struct Runner<'a> {
     pub task: &'a Task,
     /// What all of its jobs have in common.
     pub common: Job,
     /// Where its headers are found. Without depfiles here, every `#include` counts.
     pub headers: Headers,
-    /// The first failure ends the other steps. Otherwise only those that need its outputs are left out.
+    /// A failure leaves out all later steps, as in a driver. Otherwise only those that need its outputs are left out.
     pub fails_fast: bool,
     pub shortcut: Option<Shortcut>,
 }
 
 /// Gives the outcome of a step, whose inputs are all among its given files, for less work than its commands, if it can.
-pub(crate) type Shortcut = Box<dyn Fn(Step, &Task) -> BoxFuture<'_, Option<Outcome>> + Send + Sync>;
+pub(crate) type Shortcut = Arc<dyn Fn(Step, &Task) -> BoxFuture<'_, Option<Outcome>> + Send + Sync>;
+
+/// What an earlier run of a graph gave. A step keeps its outcome unless it is `outdated` or now gets other inputs.
+#[derive(Default)]
+pub(crate) struct Known<'a> {
+    pub(crate) outcomes: &'a [Option<Outcome>],
+    pub(crate) outdated: &'a [usize],
+}
+
+impl Known<'_> {
+    fn outcome(&self, position: usize) -> Option<&Outcome> {
+        self.outcomes.get(position)?.as_ref()
+    }
+}
+
+/// The positions of the step that writes `input`, and of the file among its outputs.
+pub fn writer_of(input: &StepFile, earlier: &[Step]) -> (usize, usize) {
+    let output = |position: usize| Some((position, earlier[position].output_position(&input.id)?));
+    (0..earlier.len()).rev().find_map(output).expect("an earlier step writes the file")
+}
 
 impl Runner<'_> {
     /// The outcome of each step, or none for one that was left out. Each step comes after those whose files it needs.
-    pub(crate) async fn run_graph(&self, steps: &[Step]) -> Vec<Option<Outcome>> {
+    pub(crate) async fn run_graph(&self, steps: &[Step], known: &Known<'_>) -> Vec<Option<Outcome>> {
+        let mut tasks = Vec::<Task>::new();
+        for (position, step) in steps.iter().enumerate() {
+            let earlier = step.inputs.iter().map(|input| &tasks[writer_of(input, &steps[..position]).0]);
+            tasks.push(self.task.for_step(&step.archs, &Vec::from_iter(earlier)));
+        }
+        let runners: Vec<_> = tasks.iter().map(|task| Runner { task, ..self.clone() }).collect();
         let outcomes: Vec<SetOnce<Option<Outcome>>> = steps.iter().map(|_| SetOnce::new()).collect();
         let run_when_ready = async |position: usize| {
-            let (step, mut is_cacheable) = (&steps[position], true);
-            let mut given = step.given.clone();
+            let (step, runner, mut is_cacheable) = (&steps[position], &runners[position], true);
+            let (mut given, mut known_outcome) = (step.given.clone(), known.outcome(position));
+            known_outcome.take_if(|_| known.outdated.contains(&position));
             for input in &step.inputs {
-                let output = |earlier: usize| Some((earlier, steps[earlier].output_position(&input.id)?));
-                let (earlier, output) =
-                    (0..position).rev().find_map(output).expect("an earlier step writes the file");
+                let (earlier, output) = writer_of(input, &steps[..position]);
                 let outcome = outcomes[earlier].wait().await.as_ref()?;
-                given.push((input.name.clone(), outcome.outputs.get(output)?.clone()));
+                let blob = outcome.outputs.get(output)?;
+                given.push((input.name.clone(), blob.clone()));
+                let known_blob = || Some(known.outcome(earlier)?.outputs.get(output)?.digest());
+                known_outcome.take_if(|_| known_blob().is_some_and(|digest| digest != blob.digest()));
                 // A source may name a file that only a later step reads, as with `.incbin`.
-                is_cacheable &= outcome.is_reusable();
+                is_cacheable &= matches!(outcome.uncacheable, None | Some(Uncacheable::Clock));
             }
-            let job = self.job(step, given);
-            Some(match &step.views {
-                _ if !is_cacheable => (self.run_prepared(step, &job).await, None),
-                Some(views) => Box::pin(views::run(self, step, views, job, &outcomes)).await,
-                None => (self.run_job(step, job).await, None),
+            let job = runner.job(step, given);
+            Some(match (known_outcome, &step.views) {
+                (Some(outcome), _) => (outcome.clone(), None),
+                _ if !is_cacheable => (runner.run_prepared(step, &job).await, None),
+                (_, Some(views)) => Box::pin(views::run(runner, step, views, job, &outcomes)).await,
+                (_, None) => (runner.run_job(step, job).await, None),
             })
         };
-        let (run_when_ready, all, failure) = (&run_when_ready, &outcomes, &Notify::new());
+        let (run_when_ready, all) = (&run_when_ready, &outcomes);
         let run_and_record = |position: usize| async move {
             let (outcome, viewer) = run_when_ready(position).await.unzip();
-            if self.fails_fast && outcome.as_ref().is_some_and(|outcome| !outcome.succeeded()) {
-                failure.notify_one();
-            }
             let _ = all[position].set(outcome.clone());
             if let Some((viewer, outcome)) = viewer.flatten().zip(outcome) {
                 viewer.store_like_lead(&outcome).await;
             }
         };
-        select(join_all((0..steps.len()).map(run_and_record)), Box::pin(failure.notified())).await;
-        outcomes.into_iter().map(|outcome| outcome.into_inner().flatten()).collect()
+        // A driver reports the first failure in its own order, so the steps before that must end first.
+        let has_failed = |outcome: &Option<Outcome>| {
+            self.fails_fast && outcome.as_ref().is_some_and(|outcome| !outcome.succeeded())
+        };
+        let first_failure = async {
+            for outcome in all {
+                if has_failed(outcome.wait().await) {
+                    return;
+                }
+            }
+            std::future::pending().await
+        };
+        select(join_all((0..steps.len()).map(run_and_record)), Box::pin(first_failure)).await;
+        let mut outcomes: Vec<_> =
+            outcomes.into_iter().map(|outcome| outcome.into_inner().flatten()).collect();
+        let left_out = outcomes.iter().position(has_failed).map_or(steps.len(), |position| position + 1);
+        outcomes[left_out..].fill(None);
+        outcomes
     }
 
     /// Runs a graph of one step.
@@ -89,7 +133,7 @@ impl Runner<'_> {
             {
                 false
             }
-            Stored::ByHostCode | Stored::IfSilent => outcome.log.is_empty(),
+            Stored::ByHostCode | Stored::IfSilent => outcome.is_silent(),
             _ => true,
         };
         let key = step.salted(loose.unwrap_or(self.task.key_of(&job).await));
@@ -127,7 +171,10 @@ impl Runner<'_> {
             outputs: step.outputs.iter().map(|file| file.name.clone()).collect(),
             headers: self.headers(&step.reads, &given),
             given,
-            stdout: matches!(step.reads, Reads::Source(_, Tracking::Stdout)).then(|| DEPFILE.into()),
+            stdout: matches!(step.reads, Reads::Source(_, Tracking::Stdout))
+                .then(|| DEPFILE.into())
+                .or(common.stdout),
+            embeds_root: common.embeds_root && step.may_embed_root,
             listing: step.lists_libraries.then(|| LINK_DEPFILE.into()),
             // A driver's list of steps is of no use without its paths.
             keeps_paths: common.keeps_paths || step.role == kernelfan_engine::Role::ListSteps,
@@ -167,7 +214,9 @@ pub fn combine(outcomes: Vec<Option<Outcome>>) -> Outcome {
     let failed =
         outcomes.iter().filter(|outcome| !outcome.succeeded()).min_by_key(|outcome| outcome.is_reusable());
     let last = match failed {
-        Some(failed) => Outcome { origin: failed.origin, ..Outcome::bare(failed.ending.clone()) },
+        Some(failed) => {
+            Outcome { origin: failed.origin, status: failed.status, ..Outcome::bare(failed.ending.clone()) }
+        }
         None => outcomes.pop().expect("a graph has a step"),
     };
     let (mut outcome, mut seen) =

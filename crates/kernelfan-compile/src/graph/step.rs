@@ -42,6 +42,8 @@ pub struct Step {
     pub key_salt: Option<String>,
     /// It is about this machine, or too small to send to a worker.
     pub is_local: bool,
+    /// False if its outputs have no debug information, whatever those of the whole compile have.
+    pub may_embed_root: bool,
     /// It links libraries that are known only afterwards, from its [`LINK_DEPFILE`].
     pub lists_libraries: bool,
     /// Tells from a failed command's exit and output what kind of failure it was.
@@ -119,6 +121,7 @@ impl Step {
             views: None,
             key_salt: None,
             is_local: false,
+            may_embed_root: true,
             lists_libraries: false,
             classify: classify::compile,
         }
@@ -135,8 +138,10 @@ impl Step {
         let (mut inputs, mut outputs) = (Vec::new(), Vec::new());
         for word in &mut command {
             let Some((start, id)) = word.split_once(&in_scratch("")) else { continue };
+            // llvm-offload-binary takes a list that starts with a file.
+            let (id, rest) = id.split_at(id.find(",triple=").unwrap_or(id.len()));
             let file = StepFile { id: id.into(), name: rename(id) };
-            *word = format!("{start}{}", in_scratch(&file.name));
+            *word = format!("{start}{}{rest}", in_scratch(&file.name));
             let is_input = earlier.iter().any(|step| step.writes(&file.id));
             if is_input { inputs.push(file) } else { outputs.push(file) }
         }

@@ -169,7 +169,7 @@ impl<'a> Viewer<'a> {
     async fn like_lead_keys(&self) -> Option<([Digest; 2], Vec<u64>)> {
         let lead = self.lead.filter(|_| self.check().is_some())?.wait().await.as_ref()?;
         let Evidence { checked, host_part, device_code } = lead.metadata();
-        let code = device_code.filter(|_| lead.log.is_empty() && host_part == Some(self.text.host_part()))?;
+        let code = device_code.filter(|_| lead.is_silent() && host_part == Some(self.text.host_part()))?;
         let own = self.text.device_part(&code.names);
         let keys =
             self.keys(Key::new("like the lead").list([own, code.lowered, code.functions, code.source]));
@@ -190,7 +190,7 @@ impl<'a> Viewer<'a> {
         };
         let checked =
             task.cached_once(self.runner.key(check).part(prefix.digest).finish(), Box::pin(run)).await;
-        (checked.succeeded() && checked.log.is_empty()).then_some(())?;
+        (checked.succeeded() && checked.is_silent()).then_some(())?;
         task.store(key, &stored).await;
         Some(stored)
     }
@@ -206,7 +206,7 @@ impl<'a> Viewer<'a> {
 
     /// Messages have line numbers and paths, and quote lines that the keys may lack.
     async fn store_if_silent(&self, keys: [Digest; 2], outcome: &Outcome, module_id: Option<Blob>) {
-        if outcome.log.is_empty() && self.check().is_some() {
+        if outcome.is_silent() && self.check().is_some() {
             self.store(keys, outcome, module_id).await;
         }
     }
@@ -262,9 +262,7 @@ impl<'a> Viewer<'a> {
         history.retain(|earlier| earlier.source != code.source);
         history.insert(0, code.clone());
         history.truncate(LONGEST_HISTORY);
-        // A shared cache takes only results that have an output.
-        let outcome = Outcome { outputs: vec![Blob::new(Vec::new())], ..Outcome::bare(Ending::Succeeded) };
-        self.runner.task.store(self.history_key(), &outcome.with_metadata(&history)).await;
+        self.runner.task.store(self.history_key(), &Outcome::only(&history)).await;
     }
 
     /// Whether the functions that this step once compiled still have the same source. If not, the costly views would
@@ -293,7 +291,7 @@ impl<'a> Viewer<'a> {
                 && let Some((_, stored)) = self.look_up(keys).await
             {
                 outcome.outputs.splice(self.job.outputs.len() - 1.., stored.outputs);
-                return (Outcome { origin: stored.origin, ..outcome }, module_id);
+                return (Outcome { origin: stored.origin, cost: stored.cost, ..outcome }, module_id);
             }
         }
         let (outcome, module_id, keys) = self.run_lowering(&job).await;

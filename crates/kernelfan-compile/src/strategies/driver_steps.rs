@@ -1,11 +1,11 @@
 //! Runs the steps that a compiler's driver lists for the plain command. Every arch's device code is then compiled in
 //! parallel and cached alone.
 
-use kernelfan_engine::{Ending, JobOrigin, Outcome, Role, Task};
+use kernelfan_engine::{Ending, JobOrigin, Key, Outcome, Role, Task};
 
 use super::{Obstacle, Stop, split_pass};
 use crate::compile::{Compile, Compiled, Notes};
-use crate::graph::{Reads, Runner, Step, StepFile, Stored, combine, in_scratch};
+use crate::graph::{Known, Reads, Runner, Step, StepFile, Stored, combine, in_scratch, writer_of};
 use crate::{DriverSplit, DriverSteps};
 
 pub(super) async fn run(compile: &Compile, split: &DriverSplit, task: &Task) -> Result<Compiled, Stop> {
@@ -57,33 +57,36 @@ pub async fn list(compile: &Compile, split: &DriverSplit, runner: &Runner<'_>) -
 }
 
 /// Runs a driver's steps. A result under a loose key has the line numbers and paths of an earlier text, and a later
-/// step's messages would show those. So if it has any, the graph runs again, and the steps that it quotes read
-/// the whole text.
+/// step's messages would show those. So if it has any, the steps that it quotes read the whole text, and it runs again
+/// if that changes its inputs. The source's next compile then starts that way.
 pub async fn run_steps(compile: &Compile, runner: Runner<'_>, listed: &DriverSteps) -> Vec<Option<Outcome>> {
     let runner = Runner { shortcut: listed.splits_passes.then(|| split_pass::shortcut(compile)), ..runner };
-    let steps = &listed.steps;
-    let first = runner.run_graph(steps).await;
-    let quotes_inputs = |(step, outcome): (&Step, &Option<Outcome>)| {
-        step.reads == Reads::IncludesOfInputs
-            && outcome.as_ref().is_some_and(|outcome| !outcome.log.is_empty())
+    let (steps, task) = (&listed.steps, runner.task);
+    let Some(quoting) = steps.iter().position(|step| step.reads == Reads::IncludesOfInputs) else {
+        return runner.run_graph(steps, &Known::default()).await;
     };
-    let has_failed = runner.fails_fast && first.iter().flatten().any(|outcome| !outcome.succeeded());
-    if has_failed || !steps.iter().zip(&first).any(quotes_inputs) {
+    let mut exact = steps.clone();
+    let quoted = steps[quoting].inputs.iter().map(|file| writer_of(file, steps).0);
+    let loose: Vec<_> = quoted
+        .filter(|at| exact[*at].views.as_mut().is_some_and(|views| views.check.take().is_some()))
+        .collect();
+    let key = Key::new("host has messages").part(compile.key()).finish();
+    let had_messages = task.look_up(key).await.is_some_and(|stored| stored.metadata());
+    let first = runner.run_graph(if had_messages { &exact } else { steps }, &Known::default()).await;
+    let has_messages = first[quoting].as_ref().map_or(had_messages, |outcome| !outcome.is_silent());
+    if has_messages != had_messages {
+        task.store(key, &Outcome::only(&has_messages)).await;
+    }
+    if had_messages || !has_messages {
         return first;
     }
-    let quoting = steps.iter().filter(|step| step.reads == Reads::IncludesOfInputs);
-    let (quoted, mut exact): (Vec<_>, _) = (quoting.flat_map(|step| &step.inputs).collect(), steps.to_vec());
-    let is_quoted = |step: &&mut Step| quoted.iter().any(|file| step.writes(&file.id));
-    for views in exact.iter_mut().filter(is_quoted).filter_map(|step| step.views.as_mut()) {
-        views.check = None;
-    }
-    let mut second = runner.run_graph(&exact).await;
-    for (earlier, later) in first.iter().zip(&mut second) {
-        if let (Some(earlier), Some(later)) = (earlier, later) {
-            later.origin = later.origin.max(earlier.origin);
-        }
-    }
-    second
+    let is_served = |at: &usize| first[*at].as_ref().is_some_and(|outcome| !outcome.origin.is_run());
+    runner
+        .run_graph(
+            &exact,
+            &Known { outcomes: &first, outdated: &Vec::from_iter(loose.into_iter().filter(is_served)) },
+        )
+        .await
 }
 
 /// The plain command, which writes into the scratch folder.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kernelfan_engine::path::join;
 use kernelfan_engine::{Blob, Digest, Ending, Input, Inputs, Key, Outcome, Role, Task};
-use kernelfan_inspect::Diagnostic;
+use kernelfan_inspect::{Diagnostic, without_colour};
 use memchr::memmem;
 
 use super::Obstacle;
@@ -38,7 +38,7 @@ pub(super) async fn run(
     };
     // Clang has errors that only a precompiled header causes, so only the plain command may refuse a source.
     let is_own = front.ending != Ending::CompileError
-        && Diagnostic::parse(&front.log)
+        && Diagnostic::parse(&without_colour(&front.log))
             .iter()
             .all(|message| !message.to_string().lines().any(is_precompiled));
     // The source may have been edited between the look at its first lines and the compile.
@@ -63,7 +63,7 @@ async fn precompile(
     );
     let step = Step { reads: Reads::Headers(leading.names.clone()), stored: Stored::ForAll, ..step };
     let outcome = compile.runner(task).run(&step).await;
-    if !outcome.succeeded() || !outcome.is_reusable() || !outcome.log.is_empty() {
+    if !outcome.succeeded() || !outcome.is_reusable() || !outcome.is_silent() {
         return None;
     }
     let read = outcome.inputs.iter().flat_map(|set| set.iter()).filter(|input| input.file_digest().is_some());

@@ -10,7 +10,7 @@ use crate::{BITCODE, BitcodeSplit, PRECOMPILED, Word};
 
 pub(super) fn shortcut(compile: &Compile) -> Shortcut {
     let compile = compile.clone();
-    Box::new(move |step, task| Box::pin(run(compile.clone(), step, task)))
+    std::sync::Arc::new(move |step, task| Box::pin(run(compile.clone(), step, task)))
 }
 
 /// What `step` would give with its `given` files, or `None` if only its own command is sure to.
@@ -39,5 +39,5 @@ async fn run(compile: Compile, step: Step, task: &Task) -> Option<Outcome> {
     let given = vec![(BITCODE.into(), front.outputs.first().filter(|_| front.is_reusable())?.clone())];
     let back_end = compile.step(Role::BackEnd, &[split.compile_bitcode(false, Word::Output)], output);
     let back = runner.run(&Step { given, tools: step.tools.clone(), ..back_end }).await;
-    (back.succeeded() && back.log.is_empty()).then(|| Outcome { origin: back.origin, ..back.after(&front) })
+    (back.succeeded() && back.is_silent()).then(|| Outcome { origin: back.origin, ..back.after(&front) })
 }

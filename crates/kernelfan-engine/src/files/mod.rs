@@ -1,5 +1,6 @@
 //! One build's view of the file system: each path is stat'ed once, and hashed only if its stamp is new.
 
+mod absent_names;
 mod edits;
 
 use std::fs::{self, File};
@@ -13,6 +14,7 @@ use kernelfan_cache::{Address, Cache, Digest, Key, add_checksum, verify_checksum
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::absent_names::{AbsentNames, PREFIX as ABSENT_NAMES};
 use crate::FilePath;
 use crate::input::{Change, EPOCH, FOLDER, FileEquivalence, Input, Inputs, PathState, ROOT, TRACED};
 use crate::os::{self, FileTime, Stamp};
@@ -30,6 +32,8 @@ pub struct Files {
     epoch: Option<String>,
     /// Covers the values of the variables that say where programs and libraries are.
     pub(crate) locating_variables: Digest,
+    /// Results get [`AbsentNames`] in place of each path where a header is not.
+    pub(crate) lists_search_folders: bool,
     cache: Option<Arc<Cache>>,
     earlier: Hashed,
     seen: RwLock<FxHashMap<FilePath, Arc<Observation>>>,
@@ -72,6 +76,7 @@ impl Files {
             root,
             epoch,
             locating_variables: Key::new("environment").list(os::LOCATING_VARIABLES.map(value)).finish(),
+            lists_search_folders: false,
             cache,
             earlier,
             seen: seen.into(),
@@ -100,6 +105,13 @@ impl Files {
             EPOCH => self.epoch().unwrap_or_default().as_bytes(),
             TRACED => self.locating_variables.as_bytes(),
             _ if path.starts_with(FOLDER) => path.as_bytes(),
+            _ if path.starts_with(ABSENT_NAMES) => {
+                let digest = AbsentNames::present_digest(&self.root, &path[ABSENT_NAMES.len()..]);
+                return Input {
+                    path: path.into(),
+                    state: digest.map_or(PathState::Unreadable, PathState::Content),
+                };
+            }
             _ => match FileEquivalence::parse(path) {
                 Some((sameness, paths)) => &self.partition(sameness, paths),
                 None => return self.content_of(&self.look(path)),
@@ -193,7 +205,8 @@ impl Files {
         paths.enumerate().flat_map(first).collect()
     }
 
-    pub(crate) fn now(&self, like: &Input) -> Input {
+    /// The input that `like` would be now.
+    pub fn now(&self, like: &Input) -> Input {
         if like.is_by_content() { self.content(&like.path) } else { self.presence(&like.path) }
     }
 

@@ -14,7 +14,11 @@ use crate::path::{FilePath, Roots};
 pub(crate) struct Dependencies {
     /// The flag is true where the content matters.
     pub(crate) paths: FxHashMap<FilePath, (Arc<Observation>, bool)>,
+    /// Stands for the paths where a header was not found that are not among those above.
+    pub(super) absent_names: Option<Input>,
     pub(crate) reads_epoch: bool,
+    /// The output may have the date or the time, and no variable fixes those.
+    pub(crate) reads_clock: bool,
     /// An `#include` has an absolute path, which would not follow a toolchain that moves.
     pub(super) has_absolute_name: bool,
     /// The paths that the compiler skips if it has read the same file before, and how it tells that.
@@ -43,7 +47,7 @@ impl Dependencies {
             false => Input { path: seen.path.clone(), state: seen.presence },
         };
         let facts = self.paths.values().map(fact).chain(self.reads_epoch.then(|| files.content(EPOCH)));
-        let mut facts: Vec<_> = facts.chain(self.sameness(files)).collect();
+        let mut facts: Vec<_> = facts.chain(self.sameness(files)).chain(self.absent_names.clone()).collect();
         facts.sort_by(|a, b| roots.split(&a.path).root.cmp(&roots.split(&b.path).root));
         let sets = facts.chunk_by(|a, b| roots.split(&a.path).root == roots.split(&b.path).root);
         sets.map(|set| Inputs::new(set.into())).chain(roots.pins(files, |_| self.has_absolute_name)).collect()

@@ -8,7 +8,7 @@ use super::directives::{Directives, Name, Operand};
 use super::macros::{Macros, Site};
 use super::{Dependencies, Headers, Scans, pasting};
 use crate::Uncacheable;
-use crate::files::{Files, Observation};
+use crate::files::{AbsentNames, Files, Observation};
 use crate::input::{FileEquivalence, Inputs, PathState};
 use crate::os::{FileIdentity, Stamp};
 use crate::path::{RealPath, is_absolute, join, parent};
@@ -42,6 +42,7 @@ pub(crate) struct Walk<'a> {
     followed: usize,
     searched: FxHashSet<(Arc<str>, Name, bool)>,
     folders: FxHashMap<String, Arc<Observation>>,
+    absent_names: Option<AbsentNames>,
     found: Dependencies,
 }
 
@@ -69,6 +70,9 @@ impl<'a> Walk<'a> {
             followed: 0,
             searched: FxHashSet::default(),
             folders: FxHashMap::default(),
+            absent_names: (files.lists_search_folders && read.is_some()).then(|| {
+                AbsentNames::new(files.root(), [&headers.search.quoted[..], &headers.search.angled].concat())
+            }),
             found: Dependencies::default(),
         };
         if let Some(source) = headers.source.as_ref().map(|source| join("", source)) {
@@ -161,9 +165,11 @@ impl<'a> Walk<'a> {
 
     fn search_precompiled(&mut self, includer: &str, name: &Name) {
         if self.headers.search.is_gcc {
-            let text = format!("{}.gch", name.text);
-            for path in self.places(includer, &Name { text, ..*name }, false) {
-                self.look_for_precompiled(&path);
+            let name = Name { text: format!("{}.gch", name.text), ..*name };
+            for place in self.places(includer, &name, false) {
+                if let Some(path) = self.path_to_check(place, &name) {
+                    self.look_for_precompiled(&path);
+                }
             }
         }
     }
@@ -180,7 +186,8 @@ impl<'a> Walk<'a> {
         if self.searched.insert((includer.clone(), name.clone(), is_exhaustive)) {
             self.found.has_absolute_name |= is_absolute(&name.text);
             let is_exhaustive = is_exhaustive || self.headers.search.is_unordered;
-            for path in self.places(&includer, name, is_exhaustive) {
+            for place in self.places(&includer, name, is_exhaustive) {
+                let Some(path) = self.path_to_check(place, name) else { continue };
                 if self.look_at(&path) == PathState::Exists && !is_exhaustive {
                     return;
                 }
@@ -188,22 +195,32 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// The folders in which `name` is looked for, each with its position in the search path unless it is the includer's.
     fn places<'p>(
         &self,
         includer: &'p str,
-        name: &'p Name,
+        name: &Name,
         is_exhaustive: bool,
-    ) -> impl Iterator<Item = String> + use<'p, 'a>
+    ) -> impl Iterator<Item = (Option<usize>, &'p str)> + use<'p, 'a>
     where
         'a: 'p,
     {
         let search = &self.headers.search;
         let has_quoted = name.is_quoted || is_exhaustive || is_absolute(&name.text);
-        let quoted = [includer]
-            .into_iter()
-            .chain(search.quoted.iter().map(String::as_str))
-            .filter(move |_| has_quoted);
-        quoted.chain(search.angled.iter().map(String::as_str)).map(|folder| join(folder, &name.text))
+        let folders = search.quoted.iter().chain(&search.angled).enumerate();
+        let folders = folders.map(|(position, folder)| (Some(position), folder.as_str()));
+        [(None, includer)].into_iter().chain(folders).skip(if has_quoted {
+            0
+        } else {
+            1 + search.quoted.len()
+        })
+    }
+
+    /// `None` if the folder's list of names shows that `name` is not there.
+    fn path_to_check(&mut self, (position, folder): (Option<usize>, &str), name: &Name) -> Option<String> {
+        let listed = self.absent_names.as_mut().zip(position);
+        let is_absent = listed.is_some_and(|(names, position)| names.rules_out(position, &name.text));
+        (!is_absent).then(|| join(folder, &name.text))
     }
 
     fn look_at(&mut self, path: &str) -> PathState {
@@ -266,8 +283,8 @@ impl<'a> Walk<'a> {
         let is_clock_fixed = self.headers.obeys_epoch && self.files.epoch().is_some();
         for (_, scan) in &self.scanned {
             self.found.reads_epoch |= scan.reads_clock;
-            let clock = (scan.reads_clock && !is_clock_fixed).then_some("__DATE__ or __TIME__");
-            if let Some(construct) = scan.untracked.or(clock) {
+            self.found.reads_clock |= scan.reads_clock && !is_clock_fixed;
+            if let Some(construct) = scan.untracked {
                 self.found.uncacheable = Some(Uncacheable::Construct(construct.into()));
             }
         }
@@ -302,7 +319,8 @@ impl<'a> Walk<'a> {
         } else {
             FileEquivalence::Identity
         };
-        Dependencies { read_once: (paths, sameness), ..self.found }
+        let absent_names = self.absent_names.map(AbsentNames::into_input);
+        Dependencies { read_once: (paths, sameness), absent_names, ..self.found }
     }
 }
 

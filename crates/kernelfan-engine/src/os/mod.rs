@@ -23,7 +23,7 @@ pub use system::files::{
     LONGEST_PATH, NULL_DEVICE, OpenFolder, create_new, file_name_error, is_executable, is_open_stream,
     make_executable, open_file_limit, set_folder_time, symlink, user_cache_folder,
 };
-pub use system::process::{ProcessGroup, end_children_with_this_process, exec_program};
+pub use system::process::{ProcessGroup, ancestors, boot_id, end_children_with_this_process, exec_program};
 pub(crate) use system::process::{host_name, is_suspended, job_command, run};
 pub use system::programs::{
     LIBRARY_INDEX, PYTHON_PACKAGES, fallback_program_folders, imported_libraries, library_folders,

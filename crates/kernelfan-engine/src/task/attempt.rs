@@ -1,13 +1,15 @@
 //! One run of a job, on this machine or another.
 
 use std::pin::pin;
+use std::sync::atomic::AtomicU32;
 use std::time::Instant;
 
 use futures_util::FutureExt;
 use futures_util::future::{Either, pending, select};
 
+use super::Task;
 use super::conclusion::{self, Attempt};
-use super::{JobSpan, Task};
+use super::usage::JobSpan;
 use crate::accesses::Accesses;
 use crate::headers::{Dependencies, Walk};
 use crate::input::TRACED;
@@ -16,7 +18,8 @@ use crate::os::FileTime;
 use crate::slots::Slot;
 use crate::workers::Workers;
 use crate::{
-    Call, Input, Inputs, Job, JobOrigin, Need, Outcome, Placement, Refusal, RunOutput, debug_log, local,
+    Call, Input, Inputs, Job, JobOrigin, Need, Outcome, Placement, Refusal, RunOutput, Uncacheable,
+    debug_log, local,
 };
 
 /// When a job began, by both clocks.
@@ -29,22 +32,25 @@ struct Started {
 impl Task {
     /// Takes whichever slot is free first, local or remote. A job that a worker cannot run falls back to this machine.
     pub(super) async fn attempt(&self, job: &Job, need: Need, not_before: FileTime) -> Attempt {
-        let local_slot = || self.engine.machine.slot(need);
         let Some(workers) = self.engine.workers.as_ref().filter(|workers| {
             // A job is traced only on this machine.
             let is_listed = job.placement == Placement::Anywhere && !job.tools.needs_tracing();
             is_listed || workers.is_only && job.placement != Placement::Here
         }) else {
-            return self.run_here(job, local_slot().await, not_before).await;
+            return self.run_here(job, None, need, not_before).await;
         };
-        let local = if workers.is_only { pending().left_future() } else { local_slot().right_future() };
+        let local = if workers.is_only {
+            pending().left_future()
+        } else {
+            self.engine.machine.slot(need).right_future()
+        };
         let first = match select(pin!(local), pin!(workers.acquire(job))).await {
             Either::Left((slot, _)) => Either::Left(slot),
             Either::Right((slot, _)) => Either::Right(slot),
         };
         // The other wait has ended by now, so it keeps no place in a queue.
         let remote_slot = match first {
-            Either::Left(slot) => return self.run_here(job, slot, not_before).await,
+            Either::Left(slot) => return self.run_here(job, Some(slot), need, not_before).await,
             Either::Right(slot) => slot,
         };
         let attempt = match remote_slot {
@@ -56,22 +62,48 @@ impl Task {
         match attempt {
             Ok(attempt) => attempt,
             Err(Some(why)) if workers.is_only => Attempt::not_run(why),
-            Err(_) => self.run_here(job, local_slot().await, not_before).await,
+            Err(_) => self.run_here(job, None, need, not_before).await,
         }
     }
 
-    async fn run_here(&self, job: &Job, slot: Slot, not_before: FileTime) -> Attempt {
-        if job.headers.as_ref().is_some_and(|headers| headers.depfiles.is_empty()) {
-            // Only a scan before the run can show that a header which is missing afterwards was
-            // missing during the run too.
-            self.scan(job).await;
-        }
-        let started = self.begin(job, "here", not_before).await;
-        let output = local::execute(self.call(job, &self.environment(job), &[])).await;
-        drop(slot);
-        match output {
-            Ok((output, accesses)) => self.conclude(job, output, accesses, started).await,
-            Err(fault) => Attempt::not_run(fault),
+    /// No first build knows how much memory a job will take. One that outgrows the room which older jobs leave it is
+    /// ended before the system runs out, and waits for more room.
+    async fn run_here(
+        &self,
+        job: &Job,
+        mut held: Option<Slot>,
+        mut need: Need,
+        not_before: FileTime,
+    ) -> Attempt {
+        loop {
+            let mut slot = match held.take() {
+                Some(slot) => slot,
+                None => self.engine.machine.slot(need).await,
+            };
+            if job.headers.as_ref().is_some_and(|headers| headers.depfiles.is_empty()) {
+                // Only a scan before the run can show that a header which is missing afterwards was
+                // missing during the run too.
+                self.scan(job).await;
+            }
+            let started = self.begin(job, "here", not_before).await;
+            let (environment, process) = (self.environment(job), AtomicU32::new(0));
+            let run = Box::pin(local::execute(self.call(job, &environment, &[]), &process));
+            let ended = match select(run, Box::pin(slot.outgrown_by(&process))).await {
+                Either::Left((output, _)) => Ok(output),
+                Either::Right((resident, _)) => Err(resident),
+            };
+            drop(slot);
+            match ended {
+                Ok(Ok((output, accesses))) => return self.conclude(job, output, accesses, started).await,
+                Ok(Err(fault)) => return Attempt::not_run(fault),
+                Err(resident) => {
+                    log::debug!(
+                        "job `{}` makes room for older ones, since it has grown to {resident} bytes",
+                        job.role
+                    );
+                    need.memory = need.memory.max(resident).saturating_mul(3) / 2;
+                }
+            }
         }
     }
 
@@ -84,9 +116,9 @@ impl Task {
     ) -> Result<Attempt, Refusal> {
         let started = self.begin(job, "remotely", not_before).await;
         let found = self.scan(job).await;
-        if let Some(why) =
-            found.uncacheable.as_ref().map(ToString::to_string).or((job.placement != Placement::Anywhere)
-                .then(|| "what it reads cannot be listed beforehand".into()))
+        let uncacheable = found.uncacheable.clone().or(found.reads_clock.then_some(Uncacheable::Clock));
+        if let Some(why) = uncacheable.map(|why| why.to_string()).or((job.placement != Placement::Anywhere)
+            .then(|| "what it reads cannot be listed beforehand".into()))
         {
             return Err(Refusal::Job(why));
         }
@@ -154,14 +186,17 @@ impl Task {
         started: Started,
     ) -> Attempt {
         let elapsed = started.instant.elapsed();
-        {
-            let mut usage = self.usage.lock().unwrap();
-            usage.jobs.push(JobSpan { role: job.role, start: started.instant, length: elapsed });
-            usage.peak_memory = usage.peak_memory.max(output.peak_memory);
-        }
+        self.usage.lock().unwrap().jobs.push(JobSpan {
+            role: job.role,
+            step: self.step.clone(),
+            start: started.instant,
+            length: elapsed,
+            peak_memory: output.peak_memory,
+        });
         let (engine, own_job) = (self.engine.clone(), job.clone());
-        let attempt =
+        let mut attempt =
             offload(move || conclusion::of(&engine, &own_job, output, accesses, started.file_time)).await;
+        attempt.outcome.cost = elapsed;
         let Outcome { ending, uncacheable, inputs, .. } = &attempt.outcome;
         log::debug!(
             "job `{}` ended after {elapsed:.3?}: {ending:?}{}{}",

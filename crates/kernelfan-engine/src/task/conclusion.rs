@@ -5,7 +5,8 @@ use crate::headers::{Dependencies, Listed, Walk, depfile};
 use crate::input::ROOT;
 use crate::os::{FileTime, NULL_DEVICE};
 use crate::{
-    Blob, Ending, Engine, Exit, Files, Inputs, Job, Outcome, PathState, RunOutput, SCRATCH, Uncacheable, path,
+    Blob, Ending, Engine, Exit, Files, Inputs, Job, Outcome, PathState, RunOutput, SCRATCH, STDOUT,
+    Uncacheable, path,
 };
 
 /// What one run of a job gave.
@@ -41,6 +42,10 @@ pub(super) fn of(
         log if files.root().parent().is_some() => replace(&log, &path::join(&root, ""), ""),
         log => log,
     };
+    let stdout =
+        output.results.pop_if(|_| job.stdout.as_deref() == Some(STDOUT)).flatten().unwrap_or_default();
+    let stdout = replace(&String::from_utf8_lossy(&stdout), &output.scratch, SCRATCH);
+    let status = if let Exit::Code(code) = output.exit { code as u8 } else { 0 };
     let lists = output.results.split_off(job.outputs.len());
     let missing = job.outputs.iter().zip(&output.results).find(|(_, bytes)| bytes.is_none());
     let missing = missing.and_then(|(name, _)| name.strip_prefix(job.working_folder.as_ref()?));
@@ -59,7 +64,7 @@ pub(super) fn of(
     let has_root =
         |bytes: &[u8]| path::spellings(&root).iter().any(|root| job.roots.finds_project(root, bytes));
     if job.embeds_root
-        || job.keeps_paths && has_root(log.as_bytes())
+        || job.keeps_paths && (has_root(log.as_bytes()) || has_root(stdout.as_bytes()))
         || outputs.iter().any(|blob| has_root(blob.bytes()))
     {
         inputs.push(Inputs::new(vec![files.content(ROOT)]));
@@ -72,8 +77,10 @@ pub(super) fn of(
         .find(|input| input.state == PathState::Unreadable);
     let uncacheable = (job.uncacheable.clone().or(read.uncacheable).or(traced.uncacheable))
         .or_else(|| unreadable.map(|input| Uncacheable::Unreadable(input.path.to_string())))
-        .or_else(|| changed_tool(files, job, start));
-    Attempt { outcome: Outcome { log, outputs, inputs, uncacheable, ..Outcome::bare(ending) }, retry_from }
+        .or_else(|| changed_tool(files, job, start))
+        .or(read.reads_clock.then_some(Uncacheable::Clock));
+    let outcome = Outcome { log, stdout, status, outputs, inputs, uncacheable, ..Outcome::bare(ending) };
+    Attempt { outcome, retry_from }
 }
 
 /// Also says whether a file that the job read may have been deleted since.

@@ -3,43 +3,26 @@
 
 mod attempt;
 mod conclusion;
+mod usage;
 
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use kernelfan_cache::{Digest, Key};
 use tokio::sync::OnceCell;
 
 use self::conclusion::Attempt;
+use self::usage::StepPlace;
+pub use self::usage::{JobRecord, Usage};
 use crate::headers::Walk;
 use crate::machine::offload;
 use crate::os::FileTime;
 use crate::{
-    Ending, Engine, Files, Headers, Inputs, Job, Need, Outcome, Role, Roots, Uncacheable, debug_log, record,
+    Ending, Engine, Files, Headers, Inputs, Job, Need, Outcome, Roots, Uncacheable, debug_log, record,
 };
 
 /// How often a job is run again because a file changed while it ran.
 const MOST_RERUNS: usize = 2;
-
-/// The time and memory that a task's processes used.
-#[derive(Clone, Debug, Default)]
-pub struct Usage {
-    /// Each job that ran.
-    pub jobs: Vec<JobSpan>,
-    /// The peak memory of the largest process, in bytes.
-    pub peak_memory: u64,
-}
-
-/// One run of a job.
-#[derive(Clone, Copy, Debug)]
-pub struct JobSpan {
-    /// What it did.
-    pub role: Role,
-    /// When it started.
-    pub start: Instant,
-    /// How long it ran.
-    pub length: Duration,
-}
 
 /// An outcome that several tasks wait for.
 #[derive(Clone)]
@@ -50,16 +33,18 @@ pub(crate) struct SharedOutcome {
 }
 
 /// A chain of jobs with one priority and one set of limits.
+#[derive(Clone)]
 pub struct Task {
     engine: Arc<Engine>,
     need: Need,
     timeout: Duration,
-    on_start: Box<dyn Fn() + Send + Sync>,
+    on_start: Arc<dyn Fn() + Send + Sync>,
     rechecks: bool,
-    usage: Mutex<Usage>,
-    compiled: Mutex<Vec<(FileTime, Headers)>>,
+    step: Option<Arc<StepPlace>>,
+    usage: Arc<Mutex<Usage>>,
+    compiled: Arc<Mutex<Vec<(FileTime, Headers)>>>,
     /// Keeps the results of [`Task::run_shared`] for other tasks.
-    shared_runs: Mutex<Vec<Arc<OnceCell<SharedOutcome>>>>,
+    shared_runs: Arc<Mutex<Vec<Arc<OnceCell<SharedOutcome>>>>>,
 }
 
 impl Task {
@@ -74,11 +59,25 @@ impl Task {
             engine,
             need,
             timeout,
-            on_start: Box::new(on_start),
+            on_start: Arc::new(on_start),
             rechecks: false,
-            usage: Mutex::default(),
-            compiled: Mutex::default(),
-            shared_runs: Mutex::default(),
+            step: None,
+            usage: Arc::default(),
+            compiled: Arc::default(),
+            shared_runs: Arc::default(),
+        }
+    }
+
+    /// This task, for the jobs of one step of a graph, which needs the outputs of the `earlier` ones.
+    #[must_use]
+    pub fn for_step(&self, archs: &[Arc<str>], earlier: &[&Self]) -> Self {
+        let mut usage = self.usage.lock().unwrap();
+        usage.steps += 1;
+        let mut follows = vec![usage.steps];
+        earlier.iter().flat_map(|task| &task.step).for_each(|step| follows.extend(&step.follows));
+        Self {
+            step: Some(StepPlace { number: usage.steps, archs: archs.into(), follows }.into()),
+            ..self.clone()
         }
     }
 
@@ -218,8 +217,8 @@ impl Task {
         key
     }
 
-    /// Runs `job`. If a signal kills it, it runs once more, alone; if its files change during the
-    /// run, it also runs again.
+    /// Runs `job`. If a signal kills it, it runs once more, alone. It also runs again if its files change during the
+    /// run, or if it must make room in memory for older jobs.
     pub async fn run(&self, job: &Job) -> Outcome {
         let (mut need, mut not_before, mut reruns) = (self.need, self.engine.started, 0);
         loop {

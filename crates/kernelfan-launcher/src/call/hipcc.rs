@@ -10,11 +10,13 @@ use kernelfan_model::PassThrough;
 use super::{CompilerCall, Declined, Driver};
 
 const VERBOSE: &str = "HIPCC_VERBOSE";
+const PLATFORM: &str = "HIP_PLATFORM";
 
 /// The clang call that this hipcc command expands to.
-pub(crate) fn through_hipcc(words: &[String], folder: &Path) -> Result<CompilerCall, Declined> {
-    if variable(VERBOSE).is_some() || variable("HIP_PLATFORM").is_some_and(|platform| platform != "amd") {
-        return Err(Declined::new(PassThrough::Option, "HIPCC_VERBOSE or HIP_PLATFORM is set"));
+pub(super) fn through_hipcc(words: &[String], folder: &Path) -> Result<CompilerCall, Declined> {
+    let other_platform = variable(PLATFORM).filter(|platform| platform != "amd").map(|_| PLATFORM);
+    if let Some(name) = variable(VERBOSE).map(|_| VERBOSE).or(other_platform) {
+        return Err(PassThrough::Variable(name.into()).into());
     }
     let asked =
         Command::new(&words[0]).args(&words[1..]).arg("-###").env(VERBOSE, "1").stdin(Stdio::null()).output();
@@ -25,10 +27,10 @@ pub(crate) fn through_hipcc(words: &[String], folder: &Path) -> Result<CompilerC
         asked.status.success() && !said.lines().any(|line| line.to_lowercase().starts_with("warning"));
     let line = said.lines().find_map(|line| line.strip_prefix("hipcc-cmd: "));
     let words = line.filter(|line| is_clear && !line.contains(['$', '`'])).and_then(shlex::split);
-    let mut words = words.ok_or_else(|| Declined::new(PassThrough::Steps, &said))?;
+    let mut words = words.ok_or_else(|| Declined::new(PassThrough::Wrapper("hipcc".into()), &said))?;
     words.retain(|word| word != "-###");
     let call = CompilerCall::parse(&words, folder, false)?;
     (call.driver == Driver::Clang)
         .then_some(call)
-        .ok_or_else(|| Declined::new(PassThrough::OtherCompiler, &words[0]))
+        .ok_or_else(|| PassThrough::OtherCompiler(words[0].clone()).into())
 }

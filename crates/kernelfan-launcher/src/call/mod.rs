@@ -1,36 +1,54 @@
 //! Reads a compiler's command line, as a build system writes it. It finds the source, the output and the depfile, and
 //! leaves the meaning of the other options to the compiler. A call in which anything is unclear is declined.
 
-mod cuid;
+mod base_dirs;
 mod environment;
 mod hipcc;
+mod invocation;
 mod options;
 
 use std::path::Path;
 
 use kernelfan_compile::discover::programs::variable;
-use kernelfan_engine::path::file_name;
+use kernelfan_engine::path::{file_name, join};
 use kernelfan_model::{Emit, Language, PassThrough};
 
-pub(crate) use self::environment::compiler_variables;
-pub(crate) use self::hipcc::through_hipcc;
+pub use self::environment::{DISABLE, is_on};
+pub(crate) use self::environment::{NVCC_FLAGS, setting};
+pub(crate) use self::invocation::Invocation;
+pub use self::invocation::{is_own_link, next_program};
 pub use self::options::{CallOption, is_relocatable};
 use self::options::{Role, split_options};
 
 const DEEPEST_RESPONSE_FILE: usize = 8;
 const LONGEST_RESPONSE_FILE: u64 = 16 << 20;
+/// nvcc's options for an output other than an object, each with that output's extension.
+const DEVICE_PHASES: [(&str, &str); 4] =
+    [("-ptx", "ptx"), ("-cubin", "cubin"), ("-fatbin", "fatbin"), ("-optix-ir", "optixir")];
 
 /// Why a call is left to the plain compiler.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Declined {
     pub reason: PassThrough,
-    /// For the log.
+    /// For the log and for `explain`.
     pub detail: String,
 }
 
 impl Declined {
     pub fn new(reason: PassThrough, detail: impl ToString) -> Self {
         Self { reason, detail: detail.to_string() }
+    }
+}
+
+impl From<PassThrough> for Declined {
+    fn from(reason: PassThrough) -> Self {
+        Self::new(reason, "")
+    }
+}
+
+impl std::fmt::Display for Declined {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}{}", self.reason, if self.detail.is_empty() { "" } else { ": " }, self.detail)
     }
 }
 
@@ -41,21 +59,50 @@ pub enum Driver {
     Clang,
     /// It adds options, and calls one of the others.
     Hipcc,
+    /// Also `cc` and `c++`, which may turn out to be clang.
+    Gcc,
 }
 
 impl Driver {
     pub fn of(program: &str) -> Option<Self> {
-        let words = file_name(program).split(['-', '+', '.', '_']);
-        words.into_iter().find_map(|word| match word {
+        let name = file_name(program);
+        // Microsoft's options mean other things.
+        name.split(['-', '.', '_']).filter(|_| !name.contains("clang-cl")).find_map(|word| match word {
             "nvcc" => Some(Self::Nvcc),
-            "clang" | "amdclang" => Some(Self::Clang),
+            "clang" | "clang++" | "amdclang" | "amdclang++" => Some(Self::Clang),
             "hipcc" => Some(Self::Hipcc),
+            "gcc" | "g++" | "cc" | "c++" => Some(Self::Gcc),
             _ => None,
         })
     }
+}
 
+/// The language of a call's source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Cuda,
+    Hip,
+    C,
+    Cxx,
+}
+
+impl Dialect {
+    /// Of the manifest's languages, OpenMP is the one whose sources are C and C++.
     pub fn language(self) -> Language {
-        if self == Self::Nvcc { Language::Cuda } else { Language::Hip }
+        match self {
+            Self::Cuda => Language::Cuda,
+            Self::Hip => Language::Hip,
+            Self::C | Self::Cxx => Language::OpenMp,
+        }
+    }
+
+    pub fn is_for_gpu(self) -> bool {
+        matches!(self, Self::Cuda | Self::Hip)
+    }
+
+    /// As `-x` names it for clang and GCC.
+    pub(crate) fn name(self) -> &'static str {
+        ["cuda", "hip", "c", "c++"][self as usize]
     }
 }
 
@@ -76,13 +123,16 @@ pub struct CompilerCall {
     pub driver: Driver,
     pub program: String,
     pub source: String,
+    pub dialect: Dialect,
+    /// The value of `-x`, if that is what gives the dialect.
+    pub(crate) named_dialect: Option<String>,
     pub output: String,
     pub emit: Emit,
     pub(crate) depfile: Option<DepfileRequest>,
     /// Every option in order, also those in response files and in nvcc's variables.
     pub options: Vec<CallOption>,
-    /// The words that say how to compile: without the source, its language, the output and the depfile.
-    pub arguments: Vec<String>,
+    /// The command line, with the options of most response files in their place.
+    written: Vec<CallOption>,
 }
 
 /// What has been read of a command line so far.
@@ -90,7 +140,7 @@ struct Reader<'a> {
     driver: Driver,
     folder: &'a Path,
     options: Vec<CallOption>,
-    arguments: Vec<String>,
+    written: Vec<CallOption>,
 }
 
 impl CompilerCall {
@@ -98,70 +148,107 @@ impl CompilerCall {
     pub fn parse(words: &[String], folder: &Path, obeys_variables: bool) -> Result<Self, Declined> {
         let program = words.first().cloned().unwrap_or_default();
         let driver =
-            Driver::of(&program).ok_or_else(|| Declined::new(PassThrough::OtherCompiler, &program))?;
-        let mut reader = Reader { driver, folder, options: Vec::new(), arguments: Vec::new() };
-        let added =
-            |name| variable(name).filter(|_| obeys_variables && driver == Driver::Nvcc).unwrap_or_default();
-        reader.skim(&added("NVCC_PREPEND_FLAGS"), 0)?;
+            Driver::of(&program).ok_or_else(|| PassThrough::OtherCompiler(file_name(&program).into()))?;
+        let mut reader = Reader { driver, folder, options: Vec::new(), written: Vec::new() };
+        let [before, after] = NVCC_FLAGS.map(|name| {
+            variable(name).filter(|_| obeys_variables && driver == Driver::Nvcc).unwrap_or_default()
+        });
+        reader.skim(&before, 0)?;
         reader.read(&words[1..], 0)?;
-        reader.skim(&added("NVCC_APPEND_FLAGS"), 0)?;
-        let Reader { options, arguments, .. } = reader;
+        reader.skim(&after, 0)?;
+        let Reader { options, written, .. } = reader;
 
         let with_role = |role| options.iter().filter(move |option: &&CallOption| option.role == role);
         let only = |role| match with_role(role).collect::<Vec<_>>()[..] {
             [] => Ok(None),
             [option] => Ok(Some(option.value.clone().unwrap_or_default())),
-            [first, second, ..] => {
-                Err(Declined::new(PassThrough::NoCompile, format!("{first} and {second}")))
-            }
+            [_, _, ..] if role == Role::Input => Err(PassThrough::SeveralSources),
+            [_, second, ..] => Err(PassThrough::Option(format!("a second {}", second.name))),
         };
-        let source =
-            only(Role::Input)?.ok_or_else(|| Declined::new(PassThrough::NoCompile, "it has no source"))?;
-        let emit = emit(&options).ok_or_else(|| Declined::new(PassThrough::NoCompile, "it has no -c"))?;
-        check_language(driver, &options, &source)?;
+        let (emit, extension) = output_kind(&options).ok_or(PassThrough::NoCompile)?;
+        let source = only(Role::Input)?.ok_or(PassThrough::NoCompile)?;
+        let (dialect, named_dialect) = dialect(driver, &program, &options, &source)?;
         let with_extension =
             |path: &str, extension| Path::new(path).with_extension(extension).to_string_lossy().into_owned();
-        let output = match only(Role::Output)? {
-            Some(output) if output != "-" => output,
-            None if emit == Emit::Object => with_extension(file_name(&source), "o"),
-            _ => return Err(Declined::new(PassThrough::NoCompile, "it names no output file")),
+        let output = match (only(Role::Output)?, only(Role::OutputFolder)?, extension) {
+            (Some(output), None, _) if output != "-" => output,
+            (None, folder, Some(extension)) => {
+                join(&folder.unwrap_or_default(), &with_extension(file_name(&source), extension))
+            }
+            (Some(_), Some(_), _) => return Err(PassThrough::Option("-odir together with -o".into()).into()),
+            _ => return Err(PassThrough::Output.into()),
         };
+        let targets: Vec<_> = with_role(Role::DepfileTarget).cloned().collect();
+        let has_phony_rules = with_role(Role::PhonyRules).next().is_some();
         let depfile = match (only(Role::Depfile)?, only(Role::DepfilePath)?) {
-            (None, None)
-                if with_role(Role::DepfileTarget).chain(with_role(Role::PhonyRules)).next().is_none() =>
+            (None, None) if targets.is_empty() && !has_phony_rules => None,
+            _ if driver == Driver::Nvcc
+                && (targets.len() > 1 || with_role(Role::OutputFolder).next().is_some()) =>
             {
-                None
+                return Err(PassThrough::Option("a depfile with -odir or a second -MT".into()).into());
             }
             (Some(_), path) if path.as_deref() != Some("-") => Some(DepfileRequest {
                 path: path.unwrap_or_else(|| with_extension(&output, "d")),
-                targets: with_role(Role::DepfileTarget).cloned().collect(),
+                targets,
                 has_system_headers: with_role(Role::Depfile).any(|option| option.name == "-MD"),
-                has_phony_rules: with_role(Role::PhonyRules).next().is_some(),
+                has_phony_rules,
             }),
             _ => {
-                return Err(Declined::new(
-                    PassThrough::Option,
-                    "its options for a depfile name no file to write",
-                ));
+                return Err(
+                    PassThrough::Option("options for a depfile that name no file to write".into()).into()
+                );
             }
         };
-        Ok(Self { driver, program, source, output, emit, depfile, options, arguments })
+        Ok(Self { driver, program, source, dialect, named_dialect, output, emit, depfile, options, written })
     }
 
-    /// The first option that makes the compiler do more than write the output and its messages.
-    pub(crate) fn side_effect(&self) -> Option<String> {
-        self.options.iter().find(|option| option.has_side_effect(self.driver)).map(ToString::to_string)
+    /// Fails if an option makes the compiler do more than write the output and its messages.
+    fn without_side_effect(self) -> Result<Self, Declined> {
+        match self.options.iter().find_map(|option| option.side_effect(self.driver)) {
+            Some(name) => Err(PassThrough::Option(name).into()),
+            None => Ok(self),
+        }
     }
 
     /// The options that say how to compile.
     pub fn settings(&self) -> impl Iterator<Item = &CallOption> {
         self.options.iter().filter(|option| option.role.is_setting())
     }
+
+    /// The words that say how to compile: without the source, its language, the output and the depfile.
+    pub fn arguments(&self) -> Vec<String> {
+        let kept = self
+            .written
+            .iter()
+            .filter(|option| option.role.is_setting() || option.role == Role::ResponseFile);
+        kept.flat_map(|option| option.words.clone()).collect()
+    }
+
+    /// The options that name a response file which the compiler is left to read.
+    pub(crate) fn response_files(&self) -> impl Iterator<Item = &CallOption> {
+        self.written.iter().filter(|option| option.role == Role::ResponseFile)
+    }
+
+    /// A command that means the same as the one that was parsed.
+    pub(crate) fn command(&self) -> Vec<String> {
+        [self.program.clone()]
+            .into_iter()
+            .chain(self.written.iter().flat_map(|option| option.words.clone()))
+            .collect()
+    }
+
+    /// Whether the output holds a hash of where the source is: clang's cuid, or the id of nvcc's module.
+    pub(crate) fn hashes_path(&self) -> bool {
+        let replaces_path = |word: &String| {
+            ["-cuid=", "-fuse-cuid=none", "--orig_src_path_name="].iter().any(|start| word.starts_with(start))
+        };
+        self.dialect.is_for_gpu() && !self.options.iter().flat_map(|option| &option.words).any(replaces_path)
+    }
 }
 
 /// The options of any command line, also of one that is no [`CompilerCall`]. `words` lack the program.
 pub fn options_of(driver: Driver, words: &[String], folder: &Path) -> Result<Vec<CallOption>, Declined> {
-    let mut reader = Reader { driver, folder, options: Vec::new(), arguments: Vec::new() };
+    let mut reader = Reader { driver, folder, options: Vec::new(), written: Vec::new() };
     reader.read(words, 0).map(|()| reader.options)
 }
 
@@ -169,7 +256,7 @@ impl Reader<'_> {
     fn read(&mut self, words: &[String], depth: usize) -> Result<(), Declined> {
         for option in split_options(self.driver, words)? {
             if option.role != Role::ResponseFile {
-                self.arguments.extend(option.words.iter().filter(|_| option.role.is_setting()).cloned());
+                self.written.push(option.clone());
                 self.options.push(option);
                 continue;
             }
@@ -179,15 +266,25 @@ impl Reader<'_> {
             let texts =
                 names.iter().map(|name| self.response_file(name, depth)).collect::<Result<Vec<_>, _>>()?;
             let text = texts.join("\n");
-            // Each compiler has its own rules for quotes, so it is left to read such a file itself.
-            if text.contains(['"', '\'', '\\']) {
-                self.skim(&text, depth + 1)?;
-                self.arguments.extend(option.words);
-            } else {
-                self.read(&Vec::from_iter(text.split_ascii_whitespace().map(String::from)), depth + 1)?;
+            match self.sure_words(&text) {
+                Some(words) => self.read(&words, depth + 1)?,
+                None => {
+                    self.skim(&text, depth + 1)?;
+                    self.written.push(option);
+                }
             }
         }
         Ok(())
+    }
+
+    /// Each compiler has its own rules for quotes. They agree on double quotes around a folder, which CMake writes.
+    fn sure_words(&self, text: &str) -> Option<Vec<String>> {
+        if !text.contains(['"', '\'', '\\']) {
+            return Some(text.split_ascii_whitespace().map(String::from).collect());
+        }
+        let words = shlex::split(&text.replace('\r', " "))
+            .filter(|_| !text.contains(['\'', '\\', ',', '#', '$', '`']))?;
+        split_options(self.driver, &words).ok()?.iter().all(CallOption::names_headers).then_some(words)
     }
 
     /// Records the options in a text that the compiler will read by itself. They must all be settings.
@@ -195,9 +292,9 @@ impl Reader<'_> {
         let unclear = || Declined::new(PassThrough::ResponseFile, text);
         let words =
             shlex::split(&text.replace('\r', " ")).filter(|_| !text.contains('#')).ok_or_else(unclear)?;
-        let (options, arguments) = (self.options.len(), self.arguments.len());
+        let (options, written) = (self.options.len(), self.written.len());
         self.read(&words, depth)?;
-        self.arguments.truncate(arguments);
+        self.written.truncate(written);
         self.options[options..]
             .iter()
             .all(|option| option.role.is_setting())
@@ -216,28 +313,41 @@ impl Reader<'_> {
     }
 }
 
-fn emit(options: &[CallOption]) -> Option<Emit> {
-    let mut phases = options.iter().filter(|option| option.role == Role::Phase);
-    let is_for_device =
-        options.iter().any(|option| option.name.ends_with("-device-only") || option.name == "--genco");
-    Some(match phases.find(|phase| ["-cubin", "-ptx"].contains(&&*phase.name)) {
-        Some(phase) if phase.name == "-ptx" => Emit::Ptx,
-        Some(_) => Emit::Device,
-        None if is_for_device => Emit::Device,
-        None => options.iter().find(|option| option.role == Role::Phase).map(|_| Emit::Object)?,
+/// What the call writes, and the extension that it gives an output without a name. `None` if it compiles nothing.
+fn output_kind(options: &[CallOption]) -> Option<(Emit, Option<&'static str>)> {
+    let has = |name: &str| options.iter().any(|option| option.name == name);
+    let is_for_device = options.iter().any(|option| option.name.ends_with("-device-only")) || has("--genco");
+    Some(match DEVICE_PHASES.iter().find(|(name, _)| has(name)) {
+        _ if ["-E", "-M", "-MM"].into_iter().any(has) => return None,
+        Some(&(name, extension)) => (if name == "-ptx" { Emit::Ptx } else { Emit::Device }, Some(extension)),
+        None if is_for_device => (Emit::Device, None),
+        None => {
+            options.iter().find(|option| option.role == Role::Phase).map(|_| (Emit::Object, Some("o")))?
+        }
     })
 }
 
-/// For clang, `-x` is about the files after it.
-fn check_language(driver: Driver, options: &[CallOption], source: &str) -> Result<(), Declined> {
+/// Also gives the value of `-x`, if that decides. For clang and GCC, `-x` is about the files after it.
+fn dialect(
+    driver: Driver,
+    program: &str,
+    options: &[CallOption],
+    source: &str,
+) -> Result<(Dialect, Option<String>), PassThrough> {
     let applying = options.iter().take_while(|option| driver == Driver::Nvcc || option.role != Role::Input);
     let named = applying.filter(|option| option.role == Role::Language).last();
-    let language = named.and_then(|option| option.value.as_deref()).or(source.rsplit('.').next());
-    match (driver, language) {
-        (Driver::Nvcc, Some("cu")) | (Driver::Clang, Some("hip")) => Ok(()),
-        (Driver::Hipcc, Some("hip" | "cu" | "cpp" | "cxx" | "cc")) => Ok(()),
-        _ => Err(Declined::new(PassThrough::OtherCompiler, source)),
-    }
+    let named = named.and_then(|option| option.value.clone()).filter(|name| name != "none");
+    let name = named.as_deref().unwrap_or_else(|| file_name(source).rsplit_once('.').unwrap_or_default().1);
+    let dialect = match (driver, name) {
+        (Driver::Nvcc, "cu") | (Driver::Clang, "cu" | "cuda") => Dialect::Cuda,
+        (Driver::Clang, "hip") | (Driver::Hipcc, "hip" | "cu" | "cpp" | "cxx" | "cc") => Dialect::Hip,
+        // It would hand the source to a host compiler whose C mode has not been examined.
+        (Driver::Nvcc, _) => return Err(PassThrough::OtherLanguage(name.into())),
+        (_, "c") if named.is_some() || !file_name(program).contains("++") => Dialect::C,
+        (_, "c" | "c++" | "cc" | "cp" | "cpp" | "cxx" | "C" | "CPP") => Dialect::Cxx,
+        _ => return Err(PassThrough::OtherLanguage(name.into())),
+    };
+    Ok((dialect, named))
 }
 
 #[cfg(test)]
@@ -247,13 +357,12 @@ mod tests {
     fn parse(line: &str, files: &[(&str, &str)]) -> Result<CompilerCall, Declined> {
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
-        let call = CompilerCall::parse(&shlex::split(line).unwrap(), folder.path(), false)?;
-        call.side_effect().map_or(Ok(call), |option| Err(Declined::new(PassThrough::Option, option)))
+        CompilerCall::parse(&shlex::split(line).unwrap(), folder.path(), false)?.without_side_effect()
     }
 
     #[test]
     fn the_source_the_output_and_the_depfile_are_told_from_the_settings() {
-        let files = [("a.rsp", "-I inc\r\n-o k.obj"), ("q.rsp", "-I\"a b\"")];
+        let files = [("a.rsp", "-I inc\r\n-o k.obj"), ("q.rsp", "-D\"a b\""), ("i.rsp", "-I\"a b\"")];
         for (line, arguments, output, depfile) in [
             (
                 "nvcc -gencode arch=x,code=y -Xcompiler -O2 -c src/k.cu",
@@ -269,11 +378,13 @@ mod tests {
                 Some("d"),
             ),
             ("clang++-19 -xhip -Xclang -o -MD -MFd -oout -c k.cpp", "-Xclang -o -c", "out", Some("d")),
+            ("nvcc -optf i.rsp --ptx --output-directory out src/k.cu", "-Ia b --ptx", "out/k.ptx", None),
+            ("aarch64-linux-gnu-g++-12 -O2 -MMD -c src/k.c", "-O2 -c", "k.o", Some("k.d")),
             ("amdclang @a.rsp -isystem k.hip -c j.hip", "-I inc -isystem k.hip -c", "k.obj", None),
         ] {
             let call = parse(line, &files).unwrap();
             let found =
-                (call.arguments.join(" "), &*call.output, call.depfile.as_ref().map(|file| &*file.path));
+                (call.arguments().join(" "), &*call.output, call.depfile.as_ref().map(|file| &*file.path));
             assert_eq!(found, (arguments.into(), output, depfile), "{line}");
         }
     }
@@ -281,20 +392,23 @@ mod tests {
     #[test]
     fn what_is_unclear_or_writes_more_is_declined() {
         let files = [("loop", "-optf loop"), ("quoted", "-o \"a b\"")];
+        let option = |name: &str| PassThrough::Option(name.into());
         for (line, reason) in [
-            ("g++ -c k.cu", PassThrough::OtherCompiler),
-            ("nvcc -c k.cpp", PassThrough::OtherCompiler),
-            ("clang -c k.cpp -x hip", PassThrough::OtherCompiler),
+            ("/bin/mpicxx -c k.cpp", PassThrough::OtherCompiler("mpicxx".into())),
+            ("clang-cl -c k.cpp", PassThrough::OtherCompiler("clang-cl".into())),
+            ("g++ -c k.cu", PassThrough::OtherLanguage("cu".into())),
+            ("clang -x c++-header -c k.cpp", PassThrough::OtherLanguage("c++-header".into())),
             ("nvcc k.cu -o program", PassThrough::NoCompile),
-            ("nvcc -c a.cu b.cu", PassThrough::NoCompile),
+            ("gcc -c -E k.c", PassThrough::NoCompile),
+            ("nvcc -c a.cu b.cu", PassThrough::SeveralSources),
             ("nvcc -c k.cu -o", PassThrough::NoCompile),
-            ("clang -c k.hip -o -", PassThrough::NoCompile),
-            ("nvcc -c k.cu -keep", PassThrough::Option),
-            ("nvcc -c k.cu -Xcompiler=-O2,--coverage", PassThrough::Option),
-            ("clang -c k.hip --offload-arch=native", PassThrough::Option),
-            ("nvcc -c k.cu -MF d", PassThrough::Option),
-            ("clang -c k.hip -Wp,-MD,d", PassThrough::Option),
-            ("clang -c k.hip -ftime-trace", PassThrough::Option),
+            ("clang -c k.hip -o -", PassThrough::Output),
+            ("nvcc -c k.cu -keep", option("-keep")),
+            ("nvcc -c k.cu -Xcompiler=-O2,--coverage", option("--coverage")),
+            ("clang -c k.hip --offload-arch=native", option("--offload-arch=native")),
+            ("nvcc -c k.cu -MF d", option("options for a depfile that name no file to write")),
+            ("clang -c k.hip -Wp,-MD,d", option("-MD")),
+            ("clang -c k.hip -ftime-trace=k.json", option("-ftime-trace")),
             ("nvcc -c k.cu -optf loop", PassThrough::ResponseFile),
             ("nvcc -c k.cu -optf quoted", PassThrough::ResponseFile),
             ("clang -c k.hip @absent", PassThrough::ResponseFile),

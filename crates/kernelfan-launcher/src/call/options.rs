@@ -1,4 +1,4 @@
-//! Groups the words of a command line into options, by what nvcc and clang each take a value after.
+//! Groups the words of a command line into options, by what nvcc, clang and GCC each take a value after.
 
 use std::fmt;
 
@@ -51,7 +51,8 @@ const CLANG_JOINED: [&str; 20] = [
     "-o",
 ];
 /// Those whose value is always the next word, besides all that start with `-X`.
-const CLANG_SEPARATE: [&str; 10] = [
+const CLANG_SEPARATE: [&str; 11] = [
+    "-wrapper",
     "-mllvm",
     "-target",
     "--sysroot",
@@ -64,21 +65,23 @@ const CLANG_SEPARATE: [&str; 10] = [
     "--serialize-diagnostics",
 ];
 /// nvcc's options that choose another phase, keep files, or print more than messages.
-const NVCC_SIDE_EFFECTS: &str = "M MM E dlink v V h clean objtemp noprof cuda fatbin optix-ir ltoir link lib run dryrun \
-    keep keep-dir save-temps time fdevice-time-trace odir idp ddp dp jobserver";
+const NVCC_SIDE_EFFECTS: &str = "M MM E dlink v V h clean objtemp noprof cuda ltoir link lib run dryrun \
+    keep keep-dir save-temps time fdevice-time-trace idp ddp dp jobserver";
 /// The same for clang and the host compiler, by their whole names and by how they start.
 const SIDE_EFFECTS: [&str; 8] = ["-E", "-S", "-H", "-v", "-###", "--version", "-aux-info", "--verbose"];
 const SIDE_EFFECT_STARTS: &str = "-M -dependency- --dependenc --write- --user-dep --help -print- --print- -dump -emit- \
     -fsyntax-only -save- --save- -fsave- -fdump -ftime- -fmem-report -fproc-stat -fopt-info -foptimization-record \
     -fstack-usage -fcallgraph-info -fprofile -fcoverage -ftest-coverage --coverage -coverage -gsplit-dwarf \
     -serialize- --serialize- -frecord- -grecord-command -fdiagnostics-add-output -fdiagnostics-set-output \
-    -fdiagnostics-format -fthin-link -gen-cdb -fcrash- --analyze -working-directory -Wa,-a";
+    -fdiagnostics-format -fthin-link -gen-cdb -fcrash- --analyze -working-directory -Wa,-a \
+    --MD -time -fcompare-debug -fmodule-output --driver-mode=cl -fdeps- -fanalyzer-dump --language";
 
 /// What an option means to the launcher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     Input,
     Output,
+    OutputFolder,
     Language,
     ResponseFile,
     /// `-MD` or `-MMD`.
@@ -137,19 +140,38 @@ impl CallOption {
         self.role == Role::Phase
     }
 
-    pub(super) fn has_side_effect(&self, driver: Driver) -> bool {
+    /// Whether its value is a header or a folder of headers.
+    pub(super) fn names_headers(&self) -> bool {
+        ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-isysroot", "--sysroot"]
+            .contains(&&*self.name)
+    }
+
+    pub(super) fn with_value(&self, value: &str) -> Self {
+        let mut words = self.words.clone();
+        let last = words.last_mut().expect("an option has a word");
+        last.replace_range(last.len() - self.value.as_ref().map_or(0, String::len).., value);
+        Self { value: Some(value.into()), words, ..self.clone() }
+    }
+
+    /// The name of the option in it that makes the compiler do more than write the output and its messages.
+    pub(super) fn side_effect(&self, driver: Driver) -> Option<String> {
         if driver == Driver::Nvcc && NVCC_SIDE_EFFECTS.split(' ').any(|name| self.name.get(1..) == Some(name))
         {
-            return true;
+            return Some(self.name.clone());
+        }
+        if driver != Driver::Nvcc && self.is_native() {
+            return Some(self.to_string());
         }
         // What ptxas prints under `-v` is a message like any other.
-        let is_for_compiler = !["-Xptxas", "-D", "-U"].contains(&&*self.name) && self.role.is_setting();
-        let has_effect = |word: &String| {
-            SIDE_EFFECTS.contains(&&**word)
+        let is_for_compiler = self.role.is_setting()
+            && !self.names_headers()
+            && !["-Xptxas", "-Xcuda-ptxas", "-D", "-U"].contains(&&*self.name);
+        let has_effect = |word: &&String| {
+            SIDE_EFFECTS.contains(&&***word)
                 || SIDE_EFFECT_STARTS.split(' ').any(|start| word.starts_with(start))
-                || driver != Driver::Nvcc && self.is_native()
         };
-        is_for_compiler && ExpandedFlags::pieces_of(&self.words).iter().chain(&self.words).any(has_effect)
+        let pieces = is_for_compiler.then(|| ExpandedFlags::pieces_of(&self.words))?;
+        pieces.iter().chain(&self.words).find(has_effect)?.split('=').next().map(Into::into)
     }
 }
 
@@ -194,13 +216,14 @@ fn role(name: &str) -> Role {
     match name {
         "" | "-" => Role::Input,
         "-o" => Role::Output,
+        "-odir" => Role::OutputFolder,
         "-x" => Role::Language,
         "@" | "-optf" => Role::ResponseFile,
         "-MD" | "-MMD" => Role::Depfile,
         "-MF" => Role::DepfilePath,
         "-MT" | "-MQ" => Role::DepfileTarget,
         "-MP" => Role::PhonyRules,
-        "-c" | "-dc" | "-dw" | "-cubin" | "-ptx" => Role::Phase,
+        "-c" | "-dc" | "-dw" | "-cubin" | "-ptx" | "-fatbin" | "-optix-ir" => Role::Phase,
         "-arch" | "-code" | "-gencode" | "--offload-arch" => Role::Arch,
         _ => Role::Other,
     }
@@ -234,6 +257,9 @@ fn clang_option(word: &str) -> (String, Value<'_>) {
     let archs = ["--offload-arch=", "--cuda-gpu-arch=", "--amdgpu-target="];
     if let Some(list) = archs.iter().find_map(|option| word.strip_prefix(option)) {
         return ("--offload-arch".into(), Value::Joined(list));
+    }
+    if let Some(folder) = word.strip_prefix("--sysroot=") {
+        return ("--sysroot".into(), Value::Joined(folder));
     }
     match CLANG_JOINED.iter().find_map(|name| Some((*name, word.strip_prefix(name)?))) {
         Some((name, "")) => (name.into(), Value::Next),

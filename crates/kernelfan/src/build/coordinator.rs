@@ -23,7 +23,8 @@ use super::snapshot::SavedCompile;
 use super::{Event, Session, budgets, generation};
 use crate::plan::PlannedUnit;
 use crate::report::{CompileResult, WorkDone};
-use crate::{Build, Bundle, Cause, Emit, Error, JobRecord, Problem, Report, Result, Status, Unit};
+use crate::{Build, Bundle, Cause, Emit, Error, Problem, Report, Result, Status, Unit};
+use kernelfan_model::Counter;
 
 struct Coordinator<'a> {
     state: BuildState,
@@ -33,6 +34,8 @@ struct Coordinator<'a> {
     fresh: Vec<Entry<SavedCompile>>,
     costs: Vec<(usize, Cost)>,
     hits: u64,
+    /// The time of the jobs that the cache made unnecessary.
+    saved: std::time::Duration,
     runs: usize,
     has_failure: bool,
     warnings: Vec<String>,
@@ -74,6 +77,7 @@ pub(super) fn run(
         fresh: Vec::new(),
         costs: Vec::new(),
         hits: 0,
+        saved: std::time::Duration::ZERO,
         runs: 0,
         has_failure: false,
         warnings,
@@ -260,15 +264,11 @@ impl Coordinator<'_> {
         } else {
             self.hits += 1
         }
-        let jobs = usage.jobs.iter().map(|job| JobRecord {
-            role: Some(job.role),
-            start: job.start.saturating_duration_since(self.state.began).as_secs_f64(),
-            seconds: job.length.as_secs_f64(),
-        });
+        self.saved += outcome.cost.saturating_sub(usage.time());
         let work = WorkDone {
             reason: outdated.reason.to_string(),
             origin: Some(outcome.origin),
-            jobs: jobs.collect(),
+            jobs: usage.records(self.state.began),
         };
         let inputs: Arc<[_]> = [compile.plan.tools.clone()].into_iter().chain(outcome.inputs).collect();
         let compiled = Arc::new(compiled);
@@ -381,6 +381,9 @@ impl Coordinator<'_> {
                 .for_each(|(group, cost)| cost.record(&self.state.groups[*group].compile, &engine));
             cache.index().count(self.hits, self.runs as u64);
             cache.index().close();
+            if !self.saved.is_zero() {
+                let _ = cache.count(vec![(Counter::SavedMilliseconds.name(), self.saved.as_millis() as u64)]);
+            }
             cache.enforce_size_limit(limit);
             self.warnings.extend(cache.fault().map(Into::into));
         }

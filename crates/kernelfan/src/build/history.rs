@@ -1,7 +1,5 @@
 //! The time and memory of past compiles, so that the longest start first and the largest do not run together.
 
-use std::time::Duration;
-
 use kernelfan_compile::Compile;
 use kernelfan_engine::{Digest, Engine, Key, Usage};
 use serde::{Deserialize, Serialize};
@@ -35,14 +33,14 @@ impl Cost {
     /// A run that found some of its steps in the cache is a poor predictor of the next, so the
     /// estimates decrease slowly.
     pub(super) fn after(earlier: Option<Self>, usage: &Usage) -> Option<Self> {
-        if usage.jobs.is_empty() {
+        if usage.is_empty() {
             return earlier;
         }
-        let milliseconds = usage.jobs.iter().map(|job| job.length).sum::<Duration>().as_millis() as u64;
+        let milliseconds = usage.time().as_millis() as u64;
         let floor = |figure: fn(Self) -> u64| earlier.map_or(0, |earlier| figure(earlier) / 4 * 3);
         Some(Self {
             milliseconds: milliseconds.max(floor(|cost| cost.milliseconds)),
-            memory: usage.peak_memory.max(floor(|cost| cost.memory)),
+            memory: usage.peak_memory().max(floor(|cost| cost.memory)),
         })
     }
 }

@@ -64,20 +64,15 @@ impl Build {
             let folder = if variable(key).is_some() { "".as_ref() } else { self.manifest.folder() };
             self.remote_setting(key).map(|path| folder.join(path))
         };
-        let header = |text: &str| text.split_once('=').map(|(name, value)| (name.into(), value.into()));
-        let headers = variable("headers").unwrap_or_default();
-        let headers = headers
-            .split([',', '\n'])
-            .filter(|text| !text.trim().is_empty())
-            .map(header)
-            .collect::<Option<_>>();
-        let Some(headers) = headers else {
-            let why = "KERNELFAN_REMOTE_HEADERS must be NAME=VALUE, with commas between several";
-            return Ok((remote, Some(format!("[remote] is not used: {why}"))));
+        let (headers, platform) = match (pairs("headers"), pairs("platform")) {
+            (Ok(headers), Ok(platform)) => (headers.unwrap_or_default(), platform),
+            (Err(why), _) | (_, Err(why)) => {
+                return Ok((remote, Some(format!("[remote] is not used: {why}"))));
+            }
         };
         let connection = kernelfan_remote::Connection {
             instance: self.remote_setting("instance").unwrap_or_default(),
-            platform: self.manifest.remote.platform.clone(),
+            platform: platform.unwrap_or_else(|| self.manifest.remote.platform.clone()),
             ca_certificate: path("ca-certificate"),
             client_certificate: path("client-certificate"),
             client_key: path("client-key"),
@@ -110,6 +105,18 @@ fn usable<T>(
             Ok(None)
         }
     })
+}
+
+/// The names and values in the variable for `key`, if that is set.
+#[cfg(feature = "remote")]
+fn pairs(key: &str) -> Result<Option<Vec<(String, String)>>, String> {
+    let wrong = || format!("{} must be NAME=VALUE, with commas between several", variable_name(key));
+    let pair = |text: &str| {
+        text.split_once('=').map(|(name, value)| (name.trim().into(), value.trim().into())).ok_or_else(wrong)
+    };
+    let all =
+        |list: String| list.split([',', '\n']).filter(|text| !text.trim().is_empty()).map(pair).collect();
+    variable(key).map(all).transpose()
 }
 
 /// The setting `key`. Its variable overrides the manifest.

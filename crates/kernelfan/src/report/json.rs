@@ -105,7 +105,7 @@ pub struct UnitRecord {
     /// Why it was not up to date, or why it was skipped.
     pub reason: Option<String>,
     /// The jobs that ran for it.
-    pub jobs: Vec<JobRecord>,
+    pub jobs: Vec<crate::JobRecord>,
     /// Its entry points and their figures.
     pub functions: Vec<Function>,
     /// See [`Unit::missing_figures`].
@@ -123,20 +123,6 @@ pub struct UnitRecord {
     /// See [`Unit::versions`].
     #[serde(flatten)]
     pub versions: CodeVersions,
-}
-
-/// One job that ran.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub struct JobRecord {
-    /// What it did. An older report may not say.
-    #[serde(default)]
-    pub role: Option<crate::Role>,
-    /// Seconds from the build's start to the job's.
-    pub start: f64,
-    /// How long it ran.
-    pub seconds: f64,
 }
 
 /// A [`Bundle`] as plain data.

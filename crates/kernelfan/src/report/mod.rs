@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 
 pub use self::bundle::Bundle;
 pub(crate) use self::bundle::LinkedMember;
-pub use self::json::{BundleRecord, JobRecord, ReportRecord, UnitRecord};
+pub use self::json::{BundleRecord, ReportRecord, UnitRecord};
 pub(crate) use self::json::{SHARDED_SELECTION, read_versioned};
 pub use self::step::Step;
 pub(crate) use self::unit::{CompileResult, Folders, WorkDone};

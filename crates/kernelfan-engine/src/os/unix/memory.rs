@@ -8,6 +8,16 @@ pub(crate) fn available() -> u64 {
     available_under(Path::new("/"))
 }
 
+/// The memory that `process` and all below it have to themselves.
+pub(crate) fn resident(process: u32) -> u64 {
+    let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
+    let folder = Path::new("/proc").join(process.to_string());
+    let own = figure(&read(&folder.join("status")), "RssAnon:").unwrap_or(0) * 1024;
+    let threads = fs::read_dir(folder.join("task")).into_iter().flatten().flatten();
+    let children: String = threads.map(|thread| read(&thread.path().join("children"))).collect();
+    own + children.split_whitespace().filter_map(|child| child.parse().ok()).map(resident).sum::<u64>()
+}
+
 fn available_under(root: &Path) -> u64 {
     let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
     let mut least = figure(&read(&root.join("proc/meminfo")), "MemAvailable:")

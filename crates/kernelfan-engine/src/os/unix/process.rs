@@ -6,6 +6,7 @@ use std::mem::MaybeUninit;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::pin::pin;
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use futures_util::future::{Either, select};
 use tokio::net::unix::pipe::Receiver;
@@ -28,11 +29,13 @@ pub(crate) fn job_command(words: &[String], scratch: &str) -> io::Result<Command
 }
 
 /// Runs `command` to its end, and returns how it ended and its peak memory. With `accesses`, it is traced.
+/// `process` gets its ID.
 pub(crate) async fn run(
     mut command: Command,
     stdout: Option<File>,
     log: &mut Transcript,
     accesses: Option<&mut Accesses>,
+    process: &AtomicU32,
 ) -> io::Result<(Exit, u64)> {
     let (reader, writer) = io::pipe()?;
     let stdout = stdout.map_or(Stdio::from(writer.try_clone()?), Stdio::from);
@@ -43,6 +46,7 @@ pub(crate) async fn run(
     };
     let reader = Receiver::from_owned_fd(reader.into())?;
     let leader = group.leader();
+    process.store(leader as u32, Ordering::Relaxed);
     let mut ended = pin!(async {
         // While the child is traced, a wait would also return at each of its stops.
         if let Some((trace, accesses)) = traced {
@@ -147,6 +151,25 @@ pub(in crate::os) fn exit(status: u8) -> ! {
 pub(crate) fn is_suspended(process: u32) -> bool {
     let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
     stat.rsplit_once(") ").is_some_and(|(_, fields)| fields.starts_with('T'))
+}
+
+/// The name of each process above this one, the nearest first, with a text that no other process of this boot has.
+pub fn ancestors() -> impl Iterator<Item = (String, String)> {
+    const START_TIME: usize = 19;
+    let mut process = std::os::unix::process::parent_id().to_string();
+    std::iter::from_fn(move || {
+        let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<_> = fields.split(' ').collect();
+        let identity = format!("{process}-{}", fields.get(START_TIME)?);
+        process = fields[1].into();
+        Some((name.into(), identity))
+    })
+}
+
+/// A text that differs between machines, and after each restart.
+pub fn boot_id() -> Option<String> {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()
 }
 
 pub(crate) fn host_name() -> Vec<u8> {

@@ -2,6 +2,11 @@
 
 use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
 
+/// A running job is not measured here.
+pub(crate) fn resident(_process: u32) -> u64 {
+    0
+}
+
 /// Windows does not overcommit memory, so the remaining commit limit counts too.
 pub(crate) fn available() -> u64 {
     let mut status = MEMORYSTATUSEX { dwLength: size_of::<MEMORYSTATUSEX>() as u32, ..Default::default() };

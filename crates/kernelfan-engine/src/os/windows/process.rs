@@ -70,6 +70,7 @@ pub(crate) async fn run(
     stdout: Option<File>,
     log: &mut Transcript,
     accesses: Option<&mut Accesses>,
+    _process: &std::sync::atomic::AtomicU32,
 ) -> io::Result<(Exit, u64)> {
     if let Some(accesses) = accesses {
         accesses.extend(Accesses::untraced());
@@ -221,6 +222,16 @@ pub(in crate::os) fn exit(status: u8) -> ! {
 /// On Windows, no key suspends a console program.
 pub(crate) fn is_suspended(_process: u32) -> bool {
     false
+}
+
+/// Only the launcher asks, and here it runs the plain compiler.
+pub fn ancestors() -> impl Iterator<Item = (String, String)> {
+    std::iter::empty()
+}
+
+/// The same holds for this.
+pub fn boot_id() -> Option<String> {
+    None
 }
 
 pub(crate) fn host_name() -> Vec<u8> {

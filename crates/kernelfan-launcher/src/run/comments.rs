@@ -5,8 +5,8 @@ use kernelfan_compile::{Compile, SourcePositions};
 use kernelfan_engine::{Digest, Files, Input, Inputs, Outcome, PathState, Task};
 use memchr::memmem;
 
-/// Nobody rewords the files below these folders, and there are many of them.
-const SYSTEM_FOLDERS: [&str; 2] = ["/usr/", "/opt/"];
+use crate::history::is_users;
+
 /// With these in an option or a pragma, clang warns of what comments say.
 const READING_COMMENTS: [&str; 2] = ["-Wdocumentation", "-Weverything"];
 
@@ -33,7 +33,7 @@ pub(crate) async fn unless_reworded(
         return outcome;
     }
     let outcome = produce.await;
-    if outcome.succeeded() && outcome.log.is_empty() {
+    if outcome.succeeded() && outcome.is_silent() {
         let (own, source) = (outcome.clone(), compile.sources[0].clone());
         if let Some(general) = task.compute(move |files| without_users_files(own, &source, files)).await {
             task.store(key, &general).await;
@@ -44,9 +44,6 @@ pub(crate) async fn unless_reworded(
 
 /// This outcome, with the user's files moved from its inputs to its metadata.
 fn without_users_files(mut outcome: Outcome, source: &str, files: &Files) -> Option<Outcome> {
-    let is_users = |input: &Input| {
-        input.file_digest().is_some() && !SYSTEM_FOLDERS.iter().any(|folder| input.path.starts_with(folder))
-    };
     let (mut users, mut others) = (vec![files.content(source)], Vec::new());
     for input in outcome.inputs.iter().flat_map(|set| set.iter()) {
         if is_users(input) { users.push(input.clone()) } else { others.push(input.clone()) }
@@ -57,7 +54,8 @@ fn without_users_files(mut outcome: Outcome, source: &str, files: &Files) -> Opt
     };
     let code: Code = Inputs::new(users).iter().map(with_code).collect::<Option<_>>()?;
     outcome.inputs = vec![Inputs::new(others)];
-    Some(outcome.with_metadata(&code))
+    let own = std::mem::take(&mut outcome.metadata);
+    Some(outcome.with_metadata(&(code, own)))
 }
 
 /// The reverse, if each of those files still has the same code.
@@ -66,9 +64,9 @@ fn with_present_files(mut stored: Outcome, files: &Files) -> Option<Outcome> {
         let (content, _) = read(path, files).filter(|(_, now)| now == code)?;
         Some(files.content(path)).filter(|input| input.state == PathState::Content(content))
     };
-    let code = Some(stored.metadata::<Code>()).filter(|code| !code.is_empty())?;
+    let (code, metadata) = Some(stored.metadata::<(Code, Vec<u8>)>()).filter(|(code, _)| !code.is_empty())?;
     stored.inputs.push(Inputs::new(code.iter().map(present).collect::<Option<_>>()?));
-    Some(Outcome { metadata: Vec::new(), ..stored })
+    Some(Outcome { metadata, ..stored })
 }
 
 /// The digests of a file and of its code.
@@ -81,16 +79,27 @@ fn reads_comments(text: &[u8]) -> bool {
     READING_COMMENTS.iter().any(|option| has(text, option))
 }
 
+/// GCC takes a comment with such words for a sign that a `case` is meant to run into the next.
+fn marks_fall_through(text: &[u8]) -> bool {
+    let text = text.to_ascii_lowercase();
+    memmem::find_iter(&text, b"fall").any(|at| {
+        let gap = text[at + 4..].iter().take_while(|byte| b"s \t-".contains(byte)).count();
+        text[at + 4 + gap..].starts_with(b"thr")
+    })
+}
+
 fn has(text: &[u8], part: &str) -> bool {
     memmem::find(text, part.as_bytes()).is_some()
 }
 
 /// `text` without the words of those comments that every compiler surely ignores. Each line stays, and so does each
-/// column with code in it. `None` if a raw string, a trigraph or a joined line could make any of that uncertain.
+/// column with code in it. `None` if a raw string, a trigraph or a joined line could make any of that uncertain,
+/// or if a comment may speak to the compiler.
 fn without_comments(text: &[u8]) -> Option<Vec<u8>> {
     let starts_raw_string =
         |at: usize| at == 0 || !text[at - 1].is_ascii_uppercase() || matches!(text[at - 1], b'L' | b'U');
-    if memmem::find_iter(text, b"R\"").any(starts_raw_string) || has(text, "??/") {
+    if memmem::find_iter(text, b"R\"").any(starts_raw_string) || has(text, "??/") || marks_fall_through(text)
+    {
         return None;
     }
     let (mut kept, mut is_in_block, mut is_joined) = (Vec::with_capacity(text.len()), false, false);
@@ -142,6 +151,7 @@ mod tests {
             "/* a *\\\n/\n@",
             "// a\r@",
             "// /* @",
+            "// Falls through @",
             "// \u{202e} @",
             "puts(\"\\\n// @\");",
             "puts(\"\\\n/*\");\n@",

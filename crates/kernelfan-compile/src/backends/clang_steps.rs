@@ -1,8 +1,14 @@
-//! Reads the steps that `clang -###` prints for a HIP host object: for each arch a compile and a link, then the bundler,
-//! then the host's compile. With `-fgpu-rdc` there are no links, and the bundler comes last.
+//! Reads the steps that `clang -###` prints for a HIP or CUDA source. Each arch has a compile, and the host one more:
+//!
+//! | for | between them |
+//! |---|---|
+//! | HIP | lld for each arch, and the bundler. With `-fgpu-rdc` there is only the bundler, which comes last |
+//! | HIP with the new offload driver | llvm-offload-binary, and clang-linker-wrapper for the machine code of all archs |
+//! | CUDA | ptxas for each arch, and fatbinary |
 
 use kernelfan_engine::path::file_name;
 use kernelfan_engine::{Inputs, Role};
+use kernelfan_model::Language;
 
 use crate::discover::clang::OLDEST_TESTED;
 use crate::graph::{DEPFILE, Reads, Step, Stored, Tracking, in_scratch};
@@ -10,6 +16,9 @@ use crate::{CompilePlan, DriverSplit, DriverSteps};
 
 pub const SPLIT: DriverSplit =
     DriverSplit { question: |command| [command, vec!["-###".into()]].concat(), read };
+
+const BUNDLERS: [&str; 4] =
+    ["clang-offload-bundler", "clang-offload-packager", "llvm-offload-binary", "fatbinary"];
 
 fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
     let (mut steps, mut archs) = (Vec::<Step>::new(), plan.request.archs.iter());
@@ -27,19 +36,31 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
             _ if step.has("-cc1") && step.has(source) => {
                 step.role = Role::HostCompile;
                 if step.has("-fcuda-is-device") {
-                    let arch = archs.next();
-                    if arch.is_some_and(|arch| step.value("-target-cpu") != Some(&arch.processor())) {
+                    let processor = step.value("-target-cpu")?;
+                    let named: Vec<_> = match step.value("-x")? {
+                        "cuda" => {
+                            plan.request.archs.iter().filter(|arch| arch.processor() == processor).collect()
+                        }
+                        // Two of AMD's archs may differ only in a feature, so their order tells them apart.
+                        _ => archs.next().into_iter().collect(),
+                    };
+                    if named.iter().any(|arch| arch.processor() != processor) {
                         return None;
                     }
-                    (step.role, step.archs) =
-                        (Role::DeviceCompile, arch.iter().map(|arch| arch.id.clone()).collect());
+                    let unnamed = named.is_empty().then(|| processor.into());
+                    (step.role, step.archs) = (
+                        Role::DeviceCompile,
+                        named.iter().map(|arch| arch.id.clone()).chain(unnamed).collect(),
+                    );
                 }
                 let tracking = ["-dependency-file", &in_scratch(DEPFILE), "-MT", "out", "-sys-header-deps"];
                 step.commands[0].extend(tracking.map(String::from));
                 step.reads = Reads::Source(source.into(), Tracking::Depfile);
             }
             "lld" | "ld.lld" => (step.role, step.archs) = (Role::Link, steps.last()?.archs.clone()),
-            name if name.starts_with("clang-offload-bundler") => step.stored = Stored::Never,
+            "ptxas" => (step.role, step.archs) = (Role::Assemble, steps.last()?.archs.clone()),
+            name if name.starts_with("clang-linker-wrapper") => step.role = Role::BackEnd,
+            name if BUNDLERS.iter().any(|bundler| name.starts_with(bundler)) => step.stored = Stored::Never,
             _ => return None,
         }
         steps.push(step);
@@ -48,6 +69,7 @@ fn read(answer: &str, source: &str, plan: &CompilePlan) -> Option<DriverSteps> {
     let major = plan.toolchain.version.split('.').next().and_then(|major| major.parse().ok());
     let splits_passes = major >= Some(OLDEST_TESTED)
         && !answer.lines().any(|line| line.starts_with("Configuration file: "))
+        && plan.request.options.language == Language::Hip
         && super::hip::may_split_passes(&plan.stages[0].commands[0]);
     Some(DriverSteps { steps, messages: warnings.map(|line| format!("{line}\n")).collect(), splits_passes })
 }
