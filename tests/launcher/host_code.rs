@@ -116,3 +116,87 @@ fn the_variables_turn_the_cache_off_and_fill_it_again() {
     project.shell(&format!("KERNELFAN_DISABLE=0 KERNELFAN_RECHECK=1 {call}"));
     assert_eq!(take_counts(&project), [1, 0, 2]);
 }
+
+#[test]
+fn a_depfile_without_system_headers_is_the_compiles_own() {
+    let source = "#pragma GCC target(\"avx2\")\n#ifdef __AVX2__\n#include \"v.h\"\n#else\n#error\n#endif\n";
+    let project = logged(&[("k.c", source), ("v.h", "int v;\n"), ("p.c", "int p;\n")]);
+    assert_same(&project, "^gcc -MMD -c k.c", &["k.o", "k.d"]).exits(0);
+    project.shell("gcc -x c-header v.h");
+    assert_same(&project, "^gcc -include v.h -MMD -c p.c", &["p.o", "p.d"]).exits(0);
+}
+
+#[test]
+fn a_link_on_the_search_path_may_come_to_lead_elsewhere() {
+    let header = "const char *f = __FILE__;\n";
+    let project = logged(&[("k.c", "#include <h.h>\n"), ("a/h.h", header), ("c/h.h", header)]);
+    for (change, options) in [
+        ("ln -s a linked", "-isystem $PWD/linked"),
+        ("ln -sfn c linked", "-isystem $PWD/linked"),
+        ("ln -s a b", "-Ia -isystem b"),
+        ("rm b; mkdir b; mv a/h.h b", "-Ia -isystem b"),
+        ("echo 'int other;' > a/h.h", "-Ia -isystem b"),
+    ] {
+        project.shell(change);
+        assert_same(&project, &format!("^gcc {options} -MD -c k.c"), &["k.o", "k.d"]).exits(0);
+    }
+}
+
+#[test]
+fn odd_calls_give_what_the_plain_compiler_gives() {
+    let project =
+        logged(&[("k.c", "#line 1 \"k.y\"\nint f(int unused) { return 1; }\n"), ("bad.c", "bad\n")]);
+    for command in [
+        "^gcc -x c -c /dev/stdin -o k.o < k.c",
+        "^clang-19 -g -grecord-gcc-switches -c k.c",
+        "^clang-19 --target=x86_64-apple-darwin -c k.c",
+        "MACOSX_DEPLOYMENT_TARGET=11.0 ^clang-19 --target=x86_64-apple-darwin -c k.c",
+        "^clang-19 -c k.c --output=other",
+        "^gcc -aux-info=other -c k.c",
+        "^gcc --preprocess -c k.c",
+        "echo one > k.y; ^gcc -Wunused-parameter -c k.c",
+        "echo two > k.y; ^gcc -Wunused-parameter -c k.c",
+        "echo old > other; ^gcc -c bad.c -o other",
+        "echo old > other; ^clang-19 -c bad.c -o other",
+    ] {
+        assert_same(&project, command, &["k.o", "other"]);
+    }
+}
+
+#[test]
+fn a_link_is_not_started_again_by_a_wrapper_that_also_looks_on_path() {
+    let project = project();
+    project.write(
+        "wrapper/gcc",
+        "#!/bin/sh\necho wrapped\nexec \"$(which -a gcc | grep -v wrapper/ | head -1)\" \"$@\"\n",
+    );
+    let line = "chmod +x wrapper/gcc; mkdir links; ln -s $KERNELFAN links/gcc
+        PATH=$PWD/links:$PWD/wrapper:$PATH timeout 60 gcc -Iinc -c k.c; test -s k.o";
+    assert_eq!(project.shell(line).trim(), "wrapped");
+}
+
+#[test]
+fn a_header_folder_in_the_build_folder_counts_only_for_the_sources_that_read_it() {
+    let project = project();
+    project.write("g.c", "#include <generated.h>\n");
+    let jobs = |folder: &str, source: &str, change: &str| {
+        let call = format!("gcc -I$PWD -I../inc -MD -c ../{source}.c");
+        let line = format!(
+            "mkdir -p {folder}; cd {folder}; echo 'const char *f = __FILE__;' > generated.h; {change}
+            {call} && cat {source}.[od] > plain && $KERNELFAN {call} && cat {source}.[od] | cmp - plain"
+        );
+        jobs_of(&project, &line, ["compile"])[0]
+    };
+    assert_eq!(
+        [jobs("one", "k", ""), jobs("two", "k", ""), jobs("one", "g", ""), jobs("two", "g", "")],
+        [1, 0, 1, 1]
+    );
+    assert_eq!(jobs("three", "k", "echo '#define VALUE 2' > v.h"), 1);
+}
+
+#[test]
+fn megabytes_of_messages_are_stored_and_passed_on_whole() {
+    let project = logged(&[("k.c", &format!("#warning {}\n", "long ".repeat(100)).repeat(2000))]);
+    assert!(assert_same(&project, "^gcc -c k.c", &["k.o"]).text.len() > 1 << 20);
+    assert_eq!(take_counts(&project), [1, 0, 1]);
+}

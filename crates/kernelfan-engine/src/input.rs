@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::FilePath;
 
 /// A pseudo-path for the project's folder, in the inputs of a result that has that path in it.
-pub(crate) const ROOT: &str = "<the project's path>";
+pub const ROOT: &str = "<the project's path>";
 /// A pseudo-path for `SOURCE_DATE_EPOCH`, in the inputs of a result that may have the date in it.
 pub(crate) const EPOCH: &str = "<SOURCE_DATE_EPOCH>";
 

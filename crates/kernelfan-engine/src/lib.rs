@@ -36,7 +36,7 @@ pub use executor::{BoxFuture, Call, Executor, Refusal, RunOutput};
 pub use files::Files;
 pub use headers::depfile::prerequisites;
 pub use headers::{Headers, SearchPath};
-pub use input::{Change, Input, Inputs, PathState, TRACED};
+pub use input::{Change, Input, Inputs, PathState, ROOT, TRACED};
 pub use job::{Blob, Ending, Exit, Job, JobOrigin, Outcome, Placement, SCRATCH, STDOUT};
 pub use kernelfan_cache::{
     Address, Cache, Digest, Key, add_checksum, lock_with_timeout, persist, rename, verify_checksum,

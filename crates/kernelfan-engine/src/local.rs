@@ -35,7 +35,7 @@ pub(crate) async fn execute(
     let folder =
         if call.job.given.is_empty() { prepare() } else { offload(prepare).await }.map_err(unwritable)?;
     let scratch = path::spell(folder.path());
-    let (mut log, mut peak_memory) = (Transcript::default(), 0);
+    let (mut log, mut peak_memory) = (Transcript::of(call.job), 0);
     let mut accesses = call.job.tools.needs_tracing().then(Accesses::default);
     let all = run_all(call, &scratch, &mut log, &mut peak_memory, &mut accesses, process);
     let exit = tokio::time::timeout(call.timeout, all).await.unwrap_or(Ok(Exit::TimedOut))?;

@@ -78,6 +78,11 @@ impl Probe<'_> {
         self.facts.push(self.engine.files.content(path));
     }
 
+    /// Makes the answer depend on which of `paths` lead to the same file or folder.
+    pub fn depend_on_identities(&mut self, paths: Vec<&str>) {
+        self.depend_on(&crate::input::FileEquivalence::Identity.subject(paths));
+    }
+
     /// Makes the answer depend on inputs that are already known.
     pub fn depend_on_inputs(&mut self, sets: &[Inputs]) {
         self.sets.extend_from_slice(sets);

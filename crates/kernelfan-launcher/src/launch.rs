@@ -10,7 +10,7 @@ use kernelfan_engine::path::RealPath;
 use kernelfan_engine::{Cache, Digest, Engine, Inputs, Machine, Need, Outcome, Stop, Task, os};
 use kernelfan_model::{Emit, PassThrough, Verdict};
 
-use crate::call::{CallOption, Declined, Invocation, is_on, setting};
+use crate::call::{CallOption, Declined, Driver, Invocation, is_on, setting};
 use crate::history::{self, Cause, Circumstances, CompileRecord, Journal, RanStep};
 use crate::notes::{CallInputs, Notes};
 use crate::plan::{self, CallPlan};
@@ -229,10 +229,11 @@ fn write_files(call: &Invocation, outcome: &Outcome) -> Result<(), Declined> {
     let output = Path::new(&call.output);
     let kind =
         output.symlink_metadata().map(|meta| meta.file_type()).ok().filter(|_| !os::is_open_stream(output));
-    // An assembler removes the old object before it writes, so the file that a link leads to stays as it is. And after a
-    // failure, a build system might take an output that stays for a finished one.
-    if kind.is_some_and(|kind| {
-        kind.is_symlink() && call.emit == Emit::Object || kind.is_file() && !outcome.succeeded()
+    // An assembler removes the old object before it writes, so the file that a link leads to stays as it is. After a
+    // failure, only clang removes the old one.
+    if kind.is_some_and(|kind| match outcome.succeeded() {
+        true => kind.is_symlink() && call.emit == Emit::Object,
+        false => kind.is_file() && call.driver == Driver::Clang,
     }) {
         std::fs::remove_file(output).map_err(own_fault)?;
     }

@@ -97,7 +97,7 @@ impl fmt::Display for PassThrough {
             }
             Self::UnknownInputs(why) => f.write_str(why),
             Self::StepFailed => f.write_str("a step crashed, or failed with no error in the source"),
-            Self::Messages => f.write_str("its messages are longer than 500 kB, or not UTF-8"),
+            Self::Messages => f.write_str("its messages are longer than 64 MB, or not UTF-8"),
             Self::Setting(name) => write!(f, "{name} has a wrong value"),
             Self::System => f.write_str("calls are cached only on Linux"),
             Self::OwnFault => f.write_str("kernelfan could not do its part"),

@@ -80,7 +80,7 @@ fn soak(name: &str, command: &str, binary: &Path, edits: usize, random: &mut Rng
     // Otherwise the comparison says nothing about the keys.
     let passed_through: u64 =
         stats["plain"].as_object().into_iter().flatten().filter_map(|(_, n)| n.as_u64()).sum();
-    ensure!(passed_through == failing as u64, "{name}: the plain compiler ran for other reasons: {stats}");
+    ensure!(passed_through == 0, "{name}: the plain compiler ran: {stats}");
     ensure!(edits < 40 || spared * 10 > edits && failing * 3 < edits, "{name}: hardly any edit tries a key");
     Ok(())
 }

@@ -8,7 +8,7 @@ use std::process::{Command, ExitCode};
 
 use clap::CommandFactory;
 use kernelfan::Launched;
-use kernelfan::internal::call::{DISABLE, Driver, is_own_link, next_program};
+use kernelfan::internal::call::{DISABLE, Driver, STARTED, is_own_link, next_program};
 use kernelfan_engine::os;
 use kernelfan_engine::path::is_bare_name;
 
@@ -33,7 +33,8 @@ pub(crate) fn run(arguments: &[OsString]) -> Option<ExitCode> {
     if name.starts_with('-') || !is_compiler(&command[0]) && !is_other_program(&name) {
         return None;
     }
-    if start == 0 || is_own_link(&name) {
+    let is_link = start == 0 || is_own_link(&name);
+    if is_link {
         let Some(next) = next_program(&name) else {
             let _ = writeln!(
                 std::io::stderr(),
@@ -53,6 +54,9 @@ pub(crate) fn run(arguments: &[OsString]) -> Option<ExitCode> {
     let mut plain = Command::new(&command[0]);
     // nvcc may find a link in place of its host compiler, and gives that only temporary files.
     plain.args(&command[1..]).envs(Path::new(&name).ends_with("nvcc").then_some((DISABLE, "1")));
+    // The next program may be a wrapper that also looks on PATH, and finds this link again.
+    let started = || format!("{}\n{}", std::env::var(STARTED).unwrap_or_default(), command[0].display());
+    plain.envs(is_link.then(|| (STARTED, started())));
     let error = os::exec_program(&mut plain);
     let _ = writeln!(std::io::stderr(), "kernelfan: cannot run {}: {error}", command[0].display());
     Some(NOT_FOUND.into())

@@ -79,7 +79,6 @@ impl Directives {
                 .find(|word| has(word))
                 .or_else(|| assembler_include(&code)),
             is_once: has("\"once\""),
-            pieces: Pieces::of(&code),
             ..Self::default()
         };
         let (mut start, has_tests) = (0, has("__has_include"));
@@ -116,6 +115,7 @@ impl Directives {
                 _ => {}
             }
         }
+        found.pieces = Pieces::of(&code, &found.macro_lines);
         let asks_to_embed =
             found.macro_lines.split("__has_embed").skip(1).any(|after| after.trim_start().starts_with('('));
         found.untracked = found.untracked.or(asks_to_embed.then_some("__has_embed"));

@@ -27,6 +27,8 @@ pub struct SearchPath {
     pub quoted: Vec<String>,
     /// Folders that every `#include` searches, in order, also those that do not exist.
     pub angled: Vec<String>,
+    /// Where those absolute folders lead that have a link in their path. GCC names a system header by its real path.
+    pub real_folders: Vec<String>,
     /// The order is not known for sure, so every folder counts.
     pub is_unordered: bool,
     /// The preprocessor is GCC's. It looks for precompiled headers, and under `#pragma once` treats files with equal

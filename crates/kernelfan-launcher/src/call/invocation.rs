@@ -14,6 +14,8 @@ use super::environment::compiler_variables;
 use super::hipcc::through_hipcc;
 use super::{CompilerCall, Declined, Dialect, Driver, is_relocatable};
 
+/// Lists the programs that links have started on the way to this process, one on each line.
+pub const STARTED: &str = "KERNELFAN_STARTED";
 /// They choose the language and the quotes of messages.
 const LOCALE: [&str; 5] = ["LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES"];
 
@@ -118,7 +120,7 @@ impl Invocation {
 fn check_files(call: &CompilerCall) -> Result<(), PassThrough> {
     let source = Stamp::with_metadata(call.source.as_ref())
         .ok()
-        .filter(|(_, meta)| meta.is_file())
+        .filter(|(_, meta)| meta.is_file() && !os::is_open_stream(call.source.as_ref()))
         .ok_or(PassThrough::NoSource)?
         .0;
     let is_writable = |path: &String| {
@@ -150,7 +152,9 @@ pub fn is_own_link(program: &str) -> bool {
     Driver::of(program).is_some() && path.is_some_and(is_own)
 }
 
-/// The first program on PATH that has the name of `link`, and is no launcher.
+/// The first program on PATH that has the name of `link`, is no launcher, and has not led back to this link.
 pub fn next_program(link: &str) -> Option<String> {
-    places_of(file_name(link)).find(|path| !is_launcher_link(path.as_ref()))
+    let started = variable(STARTED).unwrap_or_default();
+    places_of(file_name(link))
+        .find(|path| !is_launcher_link(path.as_ref()) && !started.lines().any(|line| line == path))
 }

@@ -16,7 +16,7 @@ use kernelfan_model::{Emit, Language, PassThrough};
 pub use self::environment::{DISABLE, is_on};
 pub(crate) use self::environment::{NVCC_FLAGS, setting};
 pub(crate) use self::invocation::Invocation;
-pub use self::invocation::{is_own_link, next_program};
+pub use self::invocation::{STARTED, is_own_link, next_program};
 pub use self::options::{CallOption, is_relocatable};
 use self::options::{Role, split_options};
 

@@ -68,13 +68,16 @@ const CLANG_SEPARATE: [&str; 11] = [
 const NVCC_SIDE_EFFECTS: &str = "M MM E dlink v V h clean objtemp noprof cuda ltoir link lib run dryrun \
     keep keep-dir save-temps time fdevice-time-trace idp ddp dp jobserver";
 /// The same for clang and the host compiler, by their whole names and by how they start.
-const SIDE_EFFECTS: [&str; 8] = ["-E", "-S", "-H", "-v", "-###", "--version", "-aux-info", "--verbose"];
+const SIDE_EFFECTS: [&str; 7] = ["-E", "-S", "-H", "-v", "-###", "--version", "--verbose"];
 const SIDE_EFFECT_STARTS: &str = "-M -dependency- --dependenc --write- --user-dep --help -print- --print- -dump -emit- \
     -fsyntax-only -save- --save- -fsave- -fdump -ftime- -fmem-report -fproc-stat -fopt-info -foptimization-record \
     -fstack-usage -fcallgraph-info -fprofile -fcoverage -ftest-coverage --coverage -coverage -gsplit-dwarf \
     -serialize- --serialize- -frecord- -grecord-command -fdiagnostics-add-output -fdiagnostics-set-output \
     -fdiagnostics-format -fthin-link -gen-cdb -fcrash- --analyze -working-directory -Wa,-a \
-    --MD -time -fcompare-debug -fmodule-output --driver-mode=cl -fdeps- -fanalyzer-dump --language";
+    --MD -time -fcompare-debug -fmodule-output --driver-mode=cl -fdeps- -fanalyzer-dump --language \
+    --output --preprocess --assemble --precompile -aux-info";
+/// With these, clang puts its whole command into the object. GCC leaves out the output and the depfile.
+const RECORDING_COMMAND: [&str; 2] = ["-grecord-gcc-switches", "-gcodeview"];
 
 /// What an option means to the launcher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,14 +139,22 @@ impl CallOption {
         self.is_arch() && self.value.as_deref() == Some("native")
     }
 
+    pub(crate) fn has_clang_record_command(&self) -> bool {
+        RECORDING_COMMAND.contains(&&*self.name)
+    }
+
     pub(crate) fn is_phase(&self) -> bool {
         self.role == Role::Phase
     }
 
+    pub(crate) fn names_header_folder(&self) -> bool {
+        ["-I", "-isystem", "-iquote", "-idirafter"].contains(&&*self.name)
+    }
+
     /// Whether its value is a header or a folder of headers.
     pub(super) fn names_headers(&self) -> bool {
-        ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-imacros", "-isysroot", "--sysroot"]
-            .contains(&&*self.name)
+        self.names_header_folder()
+            || ["-include", "-imacros", "-isysroot", "--sysroot"].contains(&&*self.name)
     }
 
     pub(super) fn with_value(&self, value: &str) -> Self {

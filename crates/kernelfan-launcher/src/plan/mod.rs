@@ -86,6 +86,7 @@ pub(crate) fn plan(engine: &Arc<Engine>, call: &Invocation) -> Result<CallPlan, 
     plan.embeds_root = plan.positions == SourcePositions::Opaque && !call.hides_folder();
     let alias = call.folder_alias.clone().filter(|_| plan.embeds_root || call.hides_folder());
     environment.extend(alias.map(|path| ("PWD".into(), path)));
+    plan.embeds_root |= call.settings().any(|option| option.name == "-fdiagnostics-absolute-paths");
     let processor = processor(&toolchains, &host, call)?;
     if let Some(fault) = engine.files().shortage() {
         return Err(Declined::new(PassThrough::OwnFault, fault));
@@ -119,6 +120,9 @@ fn clang(
     path: &str,
     call: &CompilerCall,
 ) -> Result<DriverPlan, Declined> {
+    if let Some(option) = call.settings().find(|option| option.has_clang_record_command()) {
+        return Err(PassThrough::Option(option.to_string()).into());
+    }
     let clang = toolchains.clang(path)?;
     let any_device: &[_] = match call.dialect {
         Dialect::Hip => &["--offload-device-only", "--offload-arch=gfx900", "-nogpulib"],

@@ -1,5 +1,6 @@
 //! Gives a call its result: from the cache, from its driver's steps, or from its whole command as one step.
 
+mod build_folder;
 mod comments;
 pub(crate) mod depfile;
 mod steps;
@@ -13,6 +14,7 @@ use kernelfan_compile::{Compile, DriverSteps, Word};
 use kernelfan_engine::{Blob, Ending, KEY_VERSION, Key, LEFT_OUT, Outcome, Role, Task};
 use kernelfan_model::PassThrough;
 
+use self::build_folder::BuildFolder;
 use self::comments::unless_reworded;
 use crate::call::{CallOption, Declined, Driver, Invocation};
 use crate::history::{RanStep, StepTrace};
@@ -49,20 +51,23 @@ pub(crate) async fn call_result(
         seed: None,
         may_precompile: true,
     };
+    let folder = BuildFolder::of(call);
+    let masked = folder.masked(compile);
     // Unlike the cache key of a compile, this has the toolchain's location, which the depfile names.
-    let key = Key::new("call 3").part(KEY_VERSION).part(compile.key()).list(&plan.processor);
+    let key = Key::new("call 3").part(KEY_VERSION).part(masked.key()).list(&plan.processor);
+    let key = key.list(&plan.compile.search.real_folders);
     let depfile = call.depfile.iter().flat_map(|request| depfile::cc1_options(request, call));
     let key = call.with_circumstances(key.list(depfile)).finish();
     let ran = OnceLock::new();
     let produce = async {
         let (outcome, steps) = match run(compile, plan, call, task).await {
-            Ok(CallResult { outcome, steps }) => (outcome, Ok(steps)),
+            Ok(CallResult { outcome, steps }) => (folder.with_inputs(outcome, task.files()), Ok(steps)),
             Err(declined) => (Outcome::bare(Ending::Failed), Err(declined)),
         };
         ran.get_or_init(|| steps);
         outcome
     };
-    let with_source = Key::new("call with source").part(key).part(compile.cache_key(task.files())).finish();
+    let with_source = Key::new("call with source").part(key).part(masked.cache_key(task.files())).finish();
     let outcome = match call.settings().any(CallOption::is_native) {
         true => Box::pin(produce).await,
         false => {
@@ -123,7 +128,10 @@ async fn run(
             }
         }
     }
-    let outcome = combine(outcomes.into_iter().map(Some).collect());
+    let mut outcome = combine(outcomes.into_iter().map(Some).collect());
+    if call.driver == Driver::Gcc && outcome.uncacheable.is_none() {
+        outcome.uncacheable = whole::unlisted_input(call, &outcome);
+    }
     if [&outcome.log, &outcome.stdout]
         .iter()
         .any(|text| text.contains(LEFT_OUT) || text.contains(char::REPLACEMENT_CHARACTER))

@@ -2,15 +2,21 @@
 
 use kernelfan_compile::graph::{DEPFILE, Runner, StepFile, in_scratch};
 use kernelfan_compile::{Compile, DriverSteps, Word, words};
-use kernelfan_engine::Role;
 use kernelfan_engine::path::is_absolute;
+use kernelfan_engine::{Outcome, Role, Uncacheable};
+use memchr::memmem;
 
 use super::{CallSteps, depfile};
 use crate::call::{Driver, Invocation};
+use crate::history::is_users;
 use crate::{messages, plan};
 
 /// The call's own depfile, where that cannot also tell kernelfan what was read.
 const OWN_DEPFILE: &str = "own.d";
+/// Starts a command whose messages and status do not count. If it writes no list, every `#include` counts.
+const WITHOUT_FAILING: [&str; 4] = ["/bin/sh", "-c", r#""$@" 2> /dev/null; exit 0"#, "sh"];
+/// GCC obeys these only when it compiles, so its preprocessor alone may read other headers.
+const PRAGMAS_THAT_DEFINE: [&str; 2] = ["GCC target", "GCC optimize"];
 
 pub(super) fn steps(compile: &Compile, call: &Invocation, runner: &mut Runner) -> CallSteps {
     let (plain, is_nvcc) = (&compile.plan.stages[0].commands[0], call.driver == Driver::Nvcc);
@@ -27,11 +33,12 @@ pub(super) fn steps(compile: &Compile, call: &Invocation, runner: &mut Runner) -
     let (commands, depfile) = match request {
         None if has_one_list => (vec![for_kernelfan()], None),
         Some((true, options)) if has_one_list => (vec![listing("-MD", options, DEPFILE)], Some(DEPFILE)),
-        // kernelfan needs to know of the system's headers too, so the call's list takes a run of the preprocessor.
+        // kernelfan needs to know of the system's headers too, which takes a run of the preprocessor.
         Some((false, options)) if has_one_list && !is_nvcc => {
             let start = plain.iter().take_while(|word| !matches!(word, Word::Source));
-            let list = words![..start, Word::Source, "-MM", "-w", ..options, "-MF", in_scratch(OWN_DEPFILE)];
-            (vec![for_kernelfan(), list], Some(OWN_DEPFILE))
+            let list = words![..WITHOUT_FAILING, ..start, Word::Source, "-M", "-MF", in_scratch(DEPFILE)];
+            runner.headers.depfiles.push(OWN_DEPFILE.into());
+            (vec![listing("-MMD", options, OWN_DEPFILE), list], Some(OWN_DEPFILE))
         }
         // No list has all that was read, so every `#include` counts.
         request => {
@@ -52,4 +59,21 @@ pub(super) fn steps(compile: &Compile, call: &Invocation, runner: &mut Runner) -
     step.is_local = is_absolute(&call.source) || !plan::native_options(call).is_empty();
     let listed = DriverSteps { steps: vec![step], messages: String::new(), splits_passes: false };
     CallSteps { listed, depfile_step: depfile.map(|_| 0) }
+}
+
+/// Why the inputs of GCC's `outcome` may lack a file that it depends on.
+pub(super) fn unlisted_input(call: &Invocation, outcome: &Outcome) -> Option<Uncacheable> {
+    let mut suspects = Vec::new();
+    if call.depfile.as_ref().is_some_and(|request| !request.has_system_headers) {
+        suspects.extend(PRAGMAS_THAT_DEFINE.map(|text| (text, format!("#pragma {text} under -MMD"))));
+    }
+    // A message quotes its line from the file that the directive names.
+    suspects.extend((!outcome.is_silent()).then(|| ("#line", "#line, and draws a message".into())));
+    let users = outcome.inputs.iter().flat_map(|set| set.iter());
+    let users = users.filter(|input| !suspects.is_empty() && is_users(input));
+    users.filter_map(|input| std::fs::read(&*input.path).ok()).find_map(|text| {
+        let (_, construct) =
+            suspects.iter().find(|(word, _)| memmem::find(&text, word.as_bytes()).is_some())?;
+        Some(Uncacheable::Construct(construct.clone()))
+    })
 }

@@ -94,7 +94,7 @@ impl Build {
                 Counter::Call(Verdict::Miss) => launcher.misses = count,
                 Counter::Call(Verdict::Failed) => launcher.failed = count,
                 Counter::Call(Verdict::PassThrough(reason)) => {
-                    drop(launcher.plain.insert(reason.to_string(), count))
+                    launcher.plain.insert(reason.to_string(), count);
                 }
                 Counter::NotStored(reason) => drop(launcher.not_stored.insert(reason, count)),
                 Counter::Job(role) => drop(launcher.jobs.insert(role, count)),

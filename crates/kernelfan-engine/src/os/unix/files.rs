@@ -55,7 +55,9 @@ pub fn make_executable(path: &Path) -> io::Result<()> {
 
 /// Whether `path` stands for a stream that the caller has opened for this process, as `/dev/stdout` does.
 pub fn is_open_stream(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|name| path.starts_with(name))
+    ["/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"]
+        .iter()
+        .any(|name| path.starts_with(name))
 }
 
 /// A stream may lead to a log that has lines already, so it is never truncated.
