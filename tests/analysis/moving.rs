@@ -95,7 +95,7 @@ fn what_a_manifest_cannot_express_is_refused_by_name() {
     write_database(&project, "", &entries);
     let run = project.run(&["init", "--from", "db.json"]).exits(2);
     let reasons =
-        ["sm_86 from compute_80", "sm_89 from compute_80", "OptiX", "clang++", &far, "NVCC_APPEND_FLAGS"];
+        ["sm_86 from compute_80", "sm_89 from compute_80", "OptiX", "clang's", &far, "NVCC_APPEND_FLAGS"];
     for ((file, _), reason) in entries.iter().zip(reasons) {
         assert!(run.text.lines().any(|line| line.contains(file) && line.contains(reason)), "{}", run.text);
     }

@@ -24,5 +24,5 @@ fn a_cached_build_has_no_line_for_each_kernel() {
 fn a_device_keeps_the_name_that_it_was_given() {
     let project = Project::with_kernel(PLAIN, "targets = [\"Fiji\", \"RX 9070\"]");
     project.build(&["--html", "page.html"]).exits(1).says("affects: RX 9070");
-    assert!(project.read("page.html").contains(">k Fiji</a>"));
+    assert!(project.read("page.html").contains("k for Fiji: succeeded"));
 }

@@ -151,15 +151,15 @@ fn odd_calls_give_what_the_plain_compiler_gives() {
         "^clang-19 -g -grecord-gcc-switches -c k.c",
         "^clang-19 --target=x86_64-apple-darwin -c k.c",
         "MACOSX_DEPLOYMENT_TARGET=11.0 ^clang-19 --target=x86_64-apple-darwin -c k.c",
-        "^clang-19 -c k.c --output=other",
-        "^gcc -aux-info=other -c k.c",
-        "^gcc --preprocess -c k.c",
+        "^clang-19 -c k.c --output=other && test ! -e k.o && mv other k.o",
+        "^gcc -aux-info=other -c k.c && mv other k.o",
+        "^gcc --preprocess -c k.c > k.o",
         "echo one > k.y; ^gcc -Wunused-parameter -c k.c",
         "echo two > k.y; ^gcc -Wunused-parameter -c k.c",
-        "echo old > other; ^gcc -c bad.c -o other",
-        "echo old > other; ^clang-19 -c bad.c -o other",
+        "echo old > k.o; ^gcc -c bad.c -o k.o",
+        "echo old > k.o; ^clang-19 -c bad.c -o k.o",
     ] {
-        assert_same(&project, command, &["k.o", "other"]);
+        assert_same(&project, command, &["k.o"]);
     }
 }
 

@@ -14,7 +14,7 @@ const SCRIPTS: &[&str] = &[
     "tests/released/write-json.sh",
 ];
 
-const PAGE_SCRIPT: &str = "crates/kernelfan-cli/src/html/page.js";
+const PAGE_SCRIPTS: &str = "crates/kernelfan-cli/src/html/script";
 
 pub(crate) fn run() -> Result<()> {
     let system = setup::for_testing()?;
@@ -44,24 +44,16 @@ pub(crate) fn run() -> Result<()> {
     let web = setup::tools("web/bin")?;
     programs::run(
         Command::new(web.join("biome"))
-            .args(["ci", "--error-on-warnings", PAGE_SCRIPT])
+            .args(["ci", "--error-on-warnings", PAGE_SCRIPTS])
             .current_dir(repository()),
     )?;
-    let strict = [
-        "--noEmit",
-        "--allowJs",
-        "--checkJs",
-        "--strict",
-        "--target",
-        "es2023",
-        "--moduleDetection",
-        "force",
-    ];
+    let strict =
+        ["--noEmit", "--allowJs", "--checkJs", "--strict", "--target", "es2023", "--module", "preserve"];
     programs::run(
         Command::new(web.join("node"))
             .arg(setup::tools("web/lib/node_modules/typescript/bin/tsc")?)
             .args(strict)
-            .arg(PAGE_SCRIPT)
+            .arg(format!("{PAGE_SCRIPTS}/main.js"))
             .current_dir(repository()),
     )
 }

@@ -198,6 +198,7 @@ pub(crate) fn for_extended_testing() -> Result<System> {
         conda(&format!("cuda-{version}"), &[&format!("cuda-version={version}"), "cuda-nvcc"])?;
     }
     conda("pixi", &["pixi"])?;
+    conda("firefox", &["firefox"])?;
     let cuda = ["nvcc", "crt", "runtime", "cccl"].map(|name| format!("nvidia-cuda-{name}==13.0.*"));
     let cuda: Vec<_> = cuda.iter().map(String::as_str).chain(["nvidia-nvvm==13.0.*"]).collect();
     wheels("cuda-wheels/lib/python3/site-packages", &cuda)?;

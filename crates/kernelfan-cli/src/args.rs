@@ -171,6 +171,9 @@ pub(crate) struct Ranking {
     /// Only the first N rows of each target
     #[arg(long, value_name = "N")]
     pub(crate) top: Option<NonZero<usize>>,
+    /// Show every row, also of a large library in a terminal
+    #[arg(long, conflicts_with = "top")]
+    pub(crate) all: bool,
     /// Only the rows for which this holds, such as 'spills == 0 && occupancy >= 4'
     #[arg(long = "where", value_name = "CONDITION")]
     pub(crate) conditions: Vec<String>,

@@ -148,8 +148,8 @@ pub struct CompilePlan {
     pub environment: Vec<(String, String)>,
     /// Refuses the sources and defines that would not reach the compiler as they are.
     pub check: fn(&[String], &[String]) -> Result<(), Problem>,
-    /// Detects from a failed compile's log that the source needs something which this plan does not support.
-    pub diagnose_unsupported: fn(&str) -> Option<Problem>,
+    /// Tells from a failed compile's log that the cause is no mistake in the source, such as a built-in that this plan lacks.
+    pub diagnose: fn(&str) -> Option<Problem>,
     /// Set by [`CompilePlan::finish`].
     pub digest: Digest,
     /// The cached result of [`CompilePlan::portable_digest`].
@@ -188,7 +188,7 @@ impl CompilePlan {
             ptx_bases: Vec::new(),
             environment: Vec::new(),
             check: |_, _| Ok(()),
-            diagnose_unsupported: |_| None,
+            diagnose: |_| None,
             digest: [0; 32].into(),
             portable: OnceLock::new(),
         }

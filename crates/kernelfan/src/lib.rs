@@ -58,12 +58,15 @@ pub use report::{
 /// What only the `kernelfan` command needs. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "analysis")]
+    pub use kernelfan_analysis::short_names::short_names;
     pub use kernelfan_inspect::{Condition, has_device_code};
     #[cfg(feature = "launcher")]
     pub use kernelfan_launcher::{call, history};
     pub use kernelfan_model::{Gpu, Place, Sample, Trial, Verdict};
 
     pub use crate::build::WatchedInputs;
+    pub use crate::report::devices_in_words;
 }
 
 /// This differs between any two versions of the library's code, released or not. It is in the keys of what depends on

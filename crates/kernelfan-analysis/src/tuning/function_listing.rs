@@ -30,6 +30,17 @@ pub fn function_listing(
             line,
             text: sources.line(file, line, root).into(),
         });
+        // A routine of the compiler's own counts for the line that calls it with the most live registers.
+        let caller = || {
+            let label = decoded.labels.iter().find(|label| label.starts_with('$'))?;
+            let calls = code
+                .instructions
+                .iter()
+                .zip(&instructions)
+                .filter(|(call, _)| call.callee.as_ref() == Some(label));
+            calls.max_by_key(|(_, call)| call.live)?.1.source.clone()
+        };
+        let own = own.or_else(caller);
         instructions.push(Instruction {
             text: decoded.text.clone(),
             label: decoded.labels.last().cloned(),

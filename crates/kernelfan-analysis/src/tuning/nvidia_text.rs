@@ -12,11 +12,14 @@ const SCALAR: &str = "U R2UR S2UR LDCU NOP BAR DEPBAR MEMBAR ERRBAR YIELD";
 pub fn functions(listing: &str) -> Vec<Code> {
     let (mut all, mut labels) = (Vec::<Code>::new(), Vec::new());
     let (mut places, mut is_new_place, mut first_column) = (Vec::new(), true, 0);
+    // Whether this is the code of a routine without source lines, such as a division.
+    let mut is_in_routine = false;
     for line in listing.lines() {
         let (text, table) = line.split_once("// |").or_else(|| line.split_once("// +")).unwrap_or((line, ""));
         let (text, registers) = (text.trim(), table.split('|').next().unwrap_or_default());
         if let Some(rest) = text.strip_prefix("//## File \"") {
             // Each inlined function has a line of its own, from the innermost on.
+            is_in_routine = false;
             if std::mem::take(&mut is_new_place) {
                 places.clear();
             }
@@ -29,7 +32,8 @@ pub fn functions(listing: &str) -> Vec<Code> {
                 None => labels.push(name.to_owned()),
             }
             labels.retain(|_| !name.starts_with(".text."));
-            places.retain(|_| !name.starts_with('$') && !name.starts_with(".text."));
+            // nvdisasm names a line only when it changes, even at the start of the next kernel.
+            is_in_routine = name.starts_with('$') || is_in_routine && !name.starts_with(".text.");
         } else if let Some((_, text)) = text.strip_prefix("/*").and_then(|rest| rest.split_once("*/")) {
             let marked = |marks: &str| {
                 let columns = registers.get(first_column..).unwrap_or_default().chars().enumerate();
@@ -37,7 +41,7 @@ pub fn functions(listing: &str) -> Vec<Code> {
             };
             let decoded = Decoded {
                 labels: std::mem::take(&mut labels),
-                places: places.clone(),
+                places: if is_in_routine { Vec::new() } else { places.clone() },
                 written: marked("^x"),
                 live_before: marked("vx:"),
                 live: marked("^vx:"),
@@ -71,5 +75,13 @@ fn decode(text: &str) -> Decoded {
     let is_plain_branch =
         matches!(name, "BRA" | "BRA.U" | "JMP") && words.next().is_some_and(|word| word.starts_with('`'));
     let ends_flow = !is_predicated && (is_plain_branch || starts_with_any(name, "BRX JMX RET EXIT"));
-    Decoded { text: text.into(), kind, targets, ends_flow, ..Decoded::default() }
+    let routine = text.split(['(', ')']).find(|word| name.starts_with("CALL") && word.starts_with('$'));
+    Decoded {
+        text: text.into(),
+        kind,
+        targets,
+        ends_flow,
+        callee: routine.map(Into::into),
+        ..Decoded::default()
+    }
 }

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use kernelfan::{Baseline, Comparison, Disassembler, Figure, Regression};
+use kernelfan::internal::short_names;
+use kernelfan::{Baseline, Comparison, Disassembler, Regression, Unit};
 use serde_json::json;
 
-use super::ranking;
 use super::ranking::{MIX_NAMES, Row};
-use crate::args::{AnalyzeArgs, GlobalOptions};
+use super::{figure_table, ranking};
+use crate::args::{AnalyzeArgs, GlobalOptions, Ranking};
 use crate::exit::ExitStatus;
 use crate::files::destination::{Content, Destination};
-use crate::render::figures::{cell, figure_names, to_gain};
+use crate::render::figures::cell;
 use crate::render::table::{Format, Table};
 use crate::render::terminal;
 use crate::render::terminal::{counted, say};
@@ -47,7 +48,7 @@ pub(crate) fn run(options: &GlobalOptions, args: &AnalyzeArgs) -> Result<ExitSta
         }
         is_sound &= comparison.is_success();
     } else if args.save_baseline.is_none() {
-        print(&ranking::rows(report.units(), &args.ranking, &Disassembler::new(&project)?)?, options.format)?;
+        print(report.units(), &args.ranking, &Disassembler::new(&project)?, options.format)?;
     }
     let missing: BTreeSet<_> = report
         .units()
@@ -82,7 +83,9 @@ fn print_comparison(
         );
     }
     let mut table = Table::new(&["kernel", "function", "target", "figure", "baseline", "now"]);
+    let names = short_names(regressions.iter().map(|regression| &*regression.function));
     for Regression { kernel, function, target, figure, baseline, now, .. } in regressions.iter().cloned() {
+        let function = if format == Format::Human { names[&*function].clone() } else { function };
         table.push([kernel, function, target, figure.name().into(), baseline.to_string(), now.to_string()]);
     }
     let summary = format!("{} against the baseline", counted(regressions.len(), "regression"));
@@ -99,7 +102,13 @@ fn print_comparison(
     Ok(())
 }
 
-fn print(rows: &[Row], format: Format) -> Result<()> {
+fn print(units: &[Unit], ranking: &Ranking, disassembler: &Disassembler, format: Format) -> Result<()> {
+    let mut rows = ranking::rows(units, ranking, disassembler)?;
+    if matches!(format, Format::Human | Format::Markdown) {
+        figure_table::print(rows, ranking, disassembler, format);
+        return Ok(());
+    }
+    ranking::add_mixes(&mut rows, disassembler);
     match format {
         Format::Json => {
             let entry = |Row { unit, function, variant, mix }: &Row| {
@@ -115,8 +124,7 @@ fn print(rows: &[Row], format: Format) -> Result<()> {
                 &json!({ "version": 1, "functions": rows.iter().map(entry).collect::<Vec<_>>() }),
             )?;
         }
-        Format::Csv => csv(rows).print(format),
-        _ => readable(rows).print(format),
+        _ => csv(&rows).print(format),
     }
     Ok(())
 }
@@ -148,34 +156,6 @@ fn csv(rows: &[Row]) -> Table {
                 .chain(numbers.concat().into_iter().map(cell))
                 .chain(ours),
         );
-    }
-    table
-}
-
-/// Targets on which a function has the same figures share a row.
-fn readable(rows: &[Row]) -> Table {
-    let more = ["limited by", "fewer, to gain", "v/s/mem/sh/br", "targets"];
-    let mut table = Table::new(&[&["kernel", "function"][..], &figure_names(), &more].concat());
-    let cells = |Row { unit, function, mix, .. }: &Row| {
-        let mut cells = vec![unit.kernel().into(), function.name.clone()];
-        cells.extend(Figure::all().iter().map(|figure| {
-            match (figure, figure.of(function), function.max_occupancy) {
-                (Figure::Occupancy, Some(waves), Some(most)) => format!("{waves}/{most}"),
-                (_, value, _) => cell(value),
-            }
-        }));
-        cells.push(function.limited_by.clone().unwrap_or_default());
-        cells.push(to_gain(function).unwrap_or_default());
-        cells.push(
-            Vec::from_iter(mix.iter().flat_map(|mix| mix.counts()).map(|(_, count)| count.to_string()))
-                .join("/"),
-        );
-        cells
-    };
-    let rows: Vec<_> = rows.iter().map(|row| (cells(row), row.unit.target().name())).collect();
-    for equal in rows.chunk_by(|a, b| a.0 == b.0) {
-        let targets: Vec<_> = equal.iter().map(|(_, target)| *target).collect();
-        table.push(equal[0].0.iter().cloned().chain([targets.join(", ")]));
     }
     table
 }

@@ -8,6 +8,7 @@ pub(crate) mod disasm;
 pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod explain_call;
+mod figure_table;
 pub(crate) mod generations;
 pub(crate) mod init;
 pub(crate) mod launcher;

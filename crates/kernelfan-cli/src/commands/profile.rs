@@ -34,12 +34,12 @@ pub(crate) fn run(options: &GlobalOptions, args: &ProfileArgs) -> Result<ExitSta
         terminal::print_json(&profile)?;
         return Ok(ExitStatus::Success);
     }
-    say!("{}", profile.summary());
+    terminal::print_wrapped(&profile.summary());
     for (title, table) in profile.tables(args.top) {
         if options.format == Format::Markdown {
             say!("\n### {}\n", markdown_text(&title))
         } else {
-            say!("\n{BOLD}{title}{BOLD:#}")
+            terminal::print_wrapped(&format!("\n{BOLD}{title}{BOLD:#}"))
         }
         table.print(options.format);
     }

@@ -77,8 +77,7 @@ pub(crate) fn rows<'a>(
         );
     }
 
-    let needs_mix = used().any(|name| MIX_NAMES.contains(&&*name.replace('_', "-")));
-    if needs_mix {
+    if used().any(|name| MIX_NAMES.contains(&&*name.replace('_', "-"))) {
         add_mixes(&mut rows, disassembler);
     }
     rows.retain(|row| {
@@ -116,15 +115,12 @@ pub(crate) fn rows<'a>(
         });
         rows.sort_by_key(|row| targets[row.unit.target().folder()].0);
     }
-    if !needs_mix {
-        add_mixes(&mut rows, disassembler);
-    }
     Ok(rows)
 }
 
 /// If the disassembler is missing, only these counts are left out.
-fn add_mixes(rows: &mut [Row], disassembler: &Disassembler) {
-    let has_code = |row: &&Row| row.function.registers.is_some();
+pub(crate) fn add_mixes(rows: &mut [Row], disassembler: &Disassembler) {
+    let has_code = |row: &&Row| row.function.registers.is_some() && row.mix.is_none();
     let units: HashMap<_, _> =
         rows.iter().filter(has_code).map(|row| (std::ptr::from_ref(row.unit).addr(), row.unit)).collect();
     let units = Vec::from_iter(units);
@@ -140,6 +136,6 @@ fn add_mixes(rows: &mut [Row], disassembler: &Disassembler) {
     }
     for row in rows {
         let of_unit = mixes.get(&std::ptr::from_ref(row.unit).addr()).and_then(|mixes| mixes.as_ref().ok());
-        row.mix = of_unit.and_then(|mixes| mixes.get(&row.function.symbol).copied());
+        row.mix = row.mix.or(of_unit.and_then(|mixes| mixes.get(&row.function.symbol).copied()));
     }
 }

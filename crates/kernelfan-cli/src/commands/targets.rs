@@ -64,13 +64,22 @@ pub(crate) fn run(options: &GlobalOptions, names: &[String]) -> Result<ExitStatu
     if options.format == Format::Json {
         terminal::print_json(&entries)?
     } else {
+        if options.format == Format::Human {
+            table.remove_empty();
+            table.remove_to_fit(&["features", "wavefront", "generation"]);
+        }
         table.print(options.format)
     }
-    if options.format == Format::Human && names.is_empty() {
-        terminal::say!("\nGroups: {}", Gpu::groups().join(", "));
-        terminal::say!(
-            "As other tools write them: 86, 86-real, 89-virtual, all, all-major, 8.6+PTX, gfx110X"
+    if options.format == Format::Human && table.has("features") {
+        terminal::print_wrapped(
+            "\nxnack is retrying after a page fault, and sramecc is error correction. Choose them as in gfx90a:xnack+.",
         );
+    }
+    if options.format == Format::Human && names.is_empty() {
+        terminal::print_wrapped(&format!(
+            "\nGroups: {}\nAs other tools write them: 86, 86-real, 89-virtual, all, all-major, 8.6+PTX, gfx110X",
+            Gpu::groups().join(", ")
+        ));
     }
     Ok(ExitStatus::Success)
 }

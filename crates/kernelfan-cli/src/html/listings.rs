@@ -3,27 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use kernelfan::{Build, Disassembler, Unit};
+use kernelfan::{Build, Disassembler, FunctionListing, Unit};
 use kernelfan_engine::os::TemporaryFolder;
 use rayon::prelude::*;
 
-use super::{FunctionRow, Listings};
+use super::{FunctionRow, attention};
 use crate::args::{BuildArgs, GlobalOptions};
 use crate::render::terminal;
 
-/// For `count` of the `rows`: first each function's worst target, and then its others.
+/// Listings, keyed by the position of their row.
+pub(crate) type Listings = BTreeMap<usize, FunctionListing>;
+
+/// For the first `count` of the `rows`, and for those that the top of the page names.
 pub(crate) fn of_worst(
     options: &GlobalOptions,
     args: &BuildArgs,
     rows: &[FunctionRow],
     count: usize,
 ) -> Result<Listings> {
-    let mut seen = BTreeSet::new();
-    let with_code = rows.iter().enumerate().filter(|(_, row)| row.function.registers.is_some());
-    let (firsts, others): (Vec<_>, Vec<_>) =
-        with_code.partition(|(_, row)| seen.insert((row.unit.kernel(), &row.function.symbol)));
+    let has_code = |position: &usize| rows[*position].function.registers.is_some();
+    let named = attention::worst_rows(rows).into_iter().filter(has_code).take(count);
+    let wanted = BTreeSet::from_iter((0..rows.len()).filter(has_code).take(count).chain(named));
     let mut by_target = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-    for (position, row) in firsts.into_iter().chain(others).take(count) {
+    for (position, row) in wanted.into_iter().map(|position| (position, &rows[position])) {
         by_target
             .entry(row.unit.target().name())
             .or_default()

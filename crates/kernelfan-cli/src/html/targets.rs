@@ -1,4 +1,4 @@
-//! The part of the page that is about units: their matrix, the timeline of their jobs, and each one's details.
+//! The part of the page that is about units: their matrix, and the timeline of their jobs.
 
 use std::collections::HashMap;
 use std::fmt::{Result, Write};
@@ -7,9 +7,9 @@ use kernelfan::{Report, Status, Unit};
 
 use super::timeline;
 use crate::profile::{Profile, records};
-use crate::render::figures::{cell, figure_names, figures, occupancy_percent};
+use crate::render::figures::occupancy_percent;
 use crate::render::markup::Text;
-use crate::render::terminal::{shell_line, verdict};
+use crate::render::terminal::verdict;
 
 /// A cell's attributes and text.
 type Cell = (String, String);
@@ -38,13 +38,15 @@ pub(super) fn write(page: &mut String, report: &Report) -> Result {
         write!(page, "<input type=radio name=view id=by-{id}{checked}><label for=by-{id}>{name}</label>")?;
     }
     for (id, _, legend, cell_of) in views {
-        write!(page, "<div class=view id={id}><p>{legend} Click a cell for its details.</p>")?;
+        write!(
+            page,
+            "<div class=view id={id}><p>{legend} Click a cell for its details, or move with the arrow keys.</p>"
+        )?;
         matrix(page, report.units(), cell_of)?;
         page.push_str("</div>\n");
     }
     let (units, records): (Vec<_>, Vec<_>) = records::of_report(report).into_iter().unzip();
-    timeline::write(page, &Profile::of(&records), &|job| format!(" href=#u{}", units[job.compile]))?;
-    report.units().iter().enumerate().try_for_each(|(position, unit)| details(page, position, unit))
+    timeline::write(page, &Profile::of(&records), &|job| format!(" href=# data-unit={}", units[job.compile]))
 }
 
 fn status(unit: &Unit) -> Cell {
@@ -87,8 +89,10 @@ fn matrix(page: &mut String, units: &[Unit], cell_of: fn(&Unit) -> Cell) -> Resu
         let mut cells = vec!["<td>".to_owned(); columns.len()];
         for (position, unit) in kernel {
             let ((attributes, text), title) = (cell_of(unit), title(unit));
-            cells[columns[unit.target().folder()]] =
-                format!("<td {attributes}><a href=#u{position} title=\"{title}\">{text}</a>");
+            cells[columns[unit.target().folder()]] = format!(
+                "<td {attributes}><a href=# data-unit={position} tabindex={} title=\"{title}\">{text}</a>",
+                -i8::from(*position > 0)
+            );
         }
         write!(page, "\n<tr><th>{}{}", Text(kernel[0].1.kernel()), cells.concat())?;
     }
@@ -97,26 +101,4 @@ fn matrix(page: &mut String, units: &[Unit], cell_of: fn(&Unit) -> Cell) -> Resu
 
 fn title(unit: &Unit) -> String {
     format!("{} for {}: {}", Text(unit.kernel()), Text(unit.target().name()), verdict(unit).0)
-}
-
-fn details(page: &mut String, position: usize, unit: &Unit) -> Result {
-    write!(page, "\n<section class=unit id=u{position}><h2>{} <a href=#closed>Close</a></h2>", title(unit))?;
-    let problem =
-        unit.problem().into_iter().flat_map(|problem| [Some(&*problem.message), problem.hint.as_deref()]);
-    for text in problem.chain([unit.reason()]).flatten() {
-        write!(page, "<p>{}</p>", Text(text))?;
-    }
-    write!(page, "<pre>{}</pre>", Text(unit.diagnostics()))?;
-    if !unit.functions().is_empty() {
-        write!(page, "<table><tr><th>function<th>{}<th>limited by", figure_names().join("<th>"))?;
-        for function in unit.functions() {
-            let (numbers, limit) = (
-                figures(function).into_iter().map(cell).collect::<Vec<_>>().join("<td>"),
-                function.limited_by.as_deref(),
-            );
-            write!(page, "<tr><td>{}<td>{numbers}<td>{}", Text(&function.name), limit.unwrap_or_default())?;
-        }
-        page.push_str("</table>");
-    }
-    write!(page, "<pre>{}</pre></section>", Text(&shell_line(unit)))
 }

@@ -2,6 +2,9 @@
 
 use kernelfan::{Figure, Function, Vendor};
 
+pub(crate) const TO_GAIN: &str = "fewer, to gain";
+pub(crate) const MIX: &str = "v/s/mem/sh/br";
+
 /// The columns' names, in the order of [`figures`].
 pub(crate) fn figure_names() -> Vec<&'static str> {
     Figure::all().iter().map(|figure| figure.name()).collect()
@@ -29,6 +32,48 @@ pub(crate) fn severity(function: &Function) -> u32 {
     let (spills, scratch) = (function.spills.unwrap_or(0), function.scratch.unwrap_or(0));
     let memory = (1.0 + f64::from(scratch.max(spills)) / 4.0).log2() * 12.0;
     (lost.pow(3) / 10_000).max(memory as u32 + if spills > 0 { 15 } else { 0 })
+}
+
+/// Whether it has any figure. PTX and SPIR-V have only names.
+pub(crate) fn has_figures(function: &Function) -> bool {
+    Figure::all().iter().any(|figure| figure.of(function).is_some())
+}
+
+/// Whether the GPU has room for more than twice its waves.
+pub(crate) fn has_low_occupancy(function: &Function) -> bool {
+    occupancy_percent(function).is_some_and(|percent| percent < 50)
+}
+
+/// What the `column` of a table means, if its name does not say so.
+pub(crate) fn meaning(column: &str, vendors: &[Vendor]) -> Option<String> {
+    let [amd, nvidia, intel] = match column {
+        "registers" => ["vector registers (VGPRs)", "registers of a thread", ""],
+        "sgprs" => ["scalar registers", "", ""],
+        "spills" => [
+            "registers moved to memory",
+            "bytes moved from registers to memory",
+            "bytes moved from registers to memory",
+        ],
+        "scratch" => ["bytes of a thread's private memory"; 3],
+        "shared" => ["bytes of a work-group's shared memory"; 3],
+        "code-size" => ["bytes"; 3],
+        "occupancy" => {
+            ["waves on a SIMD, of the most that fit", "warps on a multiprocessor, of the most that fit", ""]
+        }
+        TO_GAIN => ["what to give up for a higher occupancy"; 3],
+        MIX => ["vector, scalar, memory, shared-memory and branch instructions"; 3],
+        _ => return None,
+    };
+    let mut texts =
+        vec![(Vendor::Amd, "AMD", amd), (Vendor::Nvidia, "NVIDIA", nvidia), (Vendor::Intel, "Intel", intel)];
+    texts.retain(|(vendor, _, text)| vendors.contains(vendor) && !text.is_empty());
+    let first = texts.first()?.2;
+    Some(match texts.iter().all(|(.., text)| *text == first) {
+        true => first.into(),
+        false => {
+            Vec::from_iter(texts.iter().map(|(_, vendor, text)| format!("on {vendor}, {text}"))).join("; ")
+        }
+    })
 }
 
 /// Orders functions from the worst to the best.

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use kernelfan::internal::short_names;
 use kernelfan::{FunctionListing, SourceLine, Unit};
 
 use super::figures::in_words;
@@ -12,8 +13,10 @@ const MOST_HOLDERS: usize = 6;
 
 /// The summaries come last, so that they stay visible in a terminal.
 pub(crate) fn text(unit: &Unit, listings: &[FunctionListing]) -> String {
-    let summaries = listings.iter().map(|listing| summary(unit, listing));
-    listings.iter().map(instructions).chain(summaries).collect::<Vec<_>>().join("\n")
+    let names = short_names(listings.iter().map(|listing| &*listing.name));
+    let summaries = listings.iter().map(|listing| summary(unit, listing, &names[&*listing.name]));
+    let legend = format!("{DIM}The number and the bar before an instruction are its live registers.{DIM:#}");
+    listings.iter().map(instructions).chain([legend]).chain(summaries).collect::<Vec<_>>().join("\n")
 }
 
 fn instructions(listing: &FunctionListing) -> String {
@@ -34,10 +37,10 @@ fn instructions(listing: &FunctionListing) -> String {
     text
 }
 
-fn summary(unit: &Unit, listing: &FunctionListing) -> String {
+fn summary(unit: &Unit, listing: &FunctionListing, name: &str) -> String {
     let function = unit.functions().iter().find(|function| function.symbol == listing.symbol);
     let figures = function.map(|function| in_words(function, unit.target().vendor())).unwrap_or_default();
-    let mut text = format!("{BOLD}{} on {}{BOLD:#}: {figures}.\n", listing.name, unit.target().name());
+    let mut text = format!("{BOLD}{name} on {}{BOLD:#}: {figures}.\n", unit.target().name());
     let _ = match &listing.peak_source {
         Some(source) => writeln!(
             text,
@@ -51,7 +54,7 @@ fn summary(unit: &Unit, listing: &FunctionListing) -> String {
             listing.peak_live
         ),
     };
-    text.extend((!listing.holders.is_empty()).then_some("So many of them hold what these lines wrote:\n"));
+    text.extend((!listing.holders.is_empty()).then_some("These lines wrote the values that they hold:\n"));
     for holder in listing.holders.iter().take(MOST_HOLDERS) {
         let _ = writeln!(text, "{:4}  {}", holder.registers, quoted(&holder.source));
     }

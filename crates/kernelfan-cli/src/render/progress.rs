@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use kernelfan::{Cause, Event, Status, Unit};
 
 use super::terminal;
-use super::terminal::{BOLD, DIM, abridged, counted, shell_line, verdict};
+use super::terminal::{BOLD, DIM, abridged, shell_line, verdict};
 
 const WIDEST_NAME: usize = 40;
 
@@ -92,10 +92,7 @@ impl Progress {
         let widest = |name: fn(&Unit) -> &str| {
             units.iter().map(|unit| name(unit).len()).max().unwrap_or(0).min(WIDEST_NAME)
         };
-        let devices = counted(
-            units.iter().map(|unit| unit.target().folder()).collect::<std::collections::HashSet<_>>().len(),
-            "device",
-        );
+        let devices = kernelfan::internal::devices_in_words(units);
         let what = match self.kernels.len() {
             1 => format!("{} ({})", units[0].kernel(), units[0].source().display()),
             count => format!("{count} kernels"),

@@ -1,6 +1,8 @@
 //! Rows of text, for a terminal, a spreadsheet or a Markdown page. In each, a cell is escaped so that
 //! it is read as plain text.
 
+use textwrap::core::display_width;
+
 use super::markup::Text;
 use super::terminal;
 use super::terminal::BOLD;
@@ -17,6 +19,10 @@ pub(crate) struct Table {
     /// The first row is the heading.
     rows: Vec<Vec<String>>,
 }
+
+const GAP: usize = 2;
+/// A column is left out rather than have text wrap in a narrower one.
+const NARROWEST_WRAPPED: usize = 24;
 
 impl Table {
     pub(crate) fn new(heading: &[&str]) -> Self {
@@ -35,16 +41,73 @@ impl Table {
         }
     }
 
-    fn aligned(&self) -> String {
+    pub(crate) fn has(&self, column: &str) -> bool {
+        self.rows[0].iter().any(|name| name == column)
+    }
+
+    pub(crate) fn remove(&mut self, column: &str) {
+        if let Some(position) = self.rows[0].iter().position(|name| name == column) {
+            self.rows.iter_mut().for_each(|row| _ = row.remove(position));
+        }
+    }
+
+    /// Removes each of `columns` that has one text in all rows, and gives those texts.
+    pub(crate) fn remove_constant<const N: usize>(&mut self, columns: [&str; N]) -> [Option<String>; N] {
+        columns.map(|column| {
+            let position = self.rows[0].iter().position(|name| name == column)?;
+            let text = self.rows.get(1)?[position].clone();
+            self.rows[1..].iter().all(|row| row[position] == text).then(|| self.remove(column)).map(|()| text)
+        })
+    }
+
+    pub(crate) fn remove_empty(&mut self) {
+        let is_empty =
+            |(position, _): &(usize, &String)| self.rows[1..].iter().all(|row| row[*position].is_empty());
+        let empty: Vec<_> =
+            self.rows[0].iter().enumerate().filter(is_empty).map(|(_, name)| name.clone()).collect();
+        empty.iter().for_each(|column| self.remove(column));
+    }
+
+    /// Removes as many of `columns`, in their order, as the terminal has no room for, and gives their names.
+    pub(crate) fn remove_to_fit<'a>(&mut self, columns: &[&'a str]) -> Vec<&'a str> {
+        let mut removed = Vec::new();
+        for column in columns {
+            let needed = self.widths().iter().map(|width| NARROWEST_WRAPPED.min(*width) + GAP).sum::<usize>();
+            if self.has(column) && terminal::width().is_some_and(|room| needed > room + GAP) {
+                self.remove(column);
+                removed.push(*column);
+            }
+        }
+        removed
+    }
+
+    fn widths(&self) -> Vec<usize> {
         let width =
-            |column: usize| self.rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        let widths: Vec<_> = (0..self.rows[0].len()).map(width).collect();
+            |column: usize| self.rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
+        (0..self.rows[0].len()).map(width).collect()
+    }
+
+    /// In a terminal, the widest columns wrap until the table fits.
+    fn aligned(&self) -> String {
+        let mut widths = self.widths();
+        let room =
+            terminal::width().unwrap_or(usize::MAX).saturating_sub(GAP * widths.len().saturating_sub(1));
+        let fits = |most: &usize| widths.iter().map(|width| width.min(most)).sum::<usize>() <= room;
+        let most = (1..=widths.iter().copied().max().unwrap_or(0)).rfind(fits).unwrap_or(1);
+        widths.iter_mut().for_each(|width| *width = most.min(*width));
         let mut text = String::new();
         for (position, row) in self.rows.iter().enumerate() {
-            let line: String =
-                row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+            let cells: Vec<_> =
+                row.iter().zip(&widths).map(|(cell, width)| textwrap::wrap(cell, *width)).collect();
             let style = if position == 0 { BOLD } else { anstyle::Style::new() };
-            text += &format!("{style}{}{style:#}\n", line.trim_end());
+            for number in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
+                let mut line = String::new();
+                for (cell, width) in cells.iter().zip(&widths) {
+                    let part = cell.get(number).map_or("", |part| part);
+                    line.extend([part, &" ".repeat((width + GAP).saturating_sub(display_width(part)))]);
+                }
+                text += &format!("{style}{}{style:#}\n", line.trim_end());
+            }
         }
         text
     }

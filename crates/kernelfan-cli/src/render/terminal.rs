@@ -1,6 +1,6 @@
 //! Terminal output: styles, errors, and the only functions that write to standard output.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
@@ -42,6 +42,17 @@ pub(crate) fn check_stdout() -> Result<()> {
 /// Prints styled text, in whole lines.
 pub(crate) fn print(text: &str) {
     write_stdout(anstream::stdout().lock(), &escape_text(text));
+}
+
+/// The number of columns, if standard output is a terminal.
+pub(crate) fn width() -> Option<usize> {
+    let size = io::stdout().is_terminal().then(crossterm::terminal::size)?.ok();
+    size.map(|(columns, _)| columns.into()).filter(|columns| *columns > 0)
+}
+
+/// Prints a paragraph, and in a terminal breaks it between words.
+pub(crate) fn print_wrapped(text: &str) {
+    say!("{}", textwrap::fill(text, width().unwrap_or(usize::MAX)));
 }
 
 /// Prints text for another program to read. Nothing that looks like a style is stripped from it.
@@ -151,8 +162,11 @@ pub(crate) fn shell_line(unit: &Unit) -> String {
 
 /// The first few `names`, and how many more there are.
 pub(crate) fn abridged(names: &[&str]) -> String {
-    const MOST_NAMED: usize = 8;
-    match names.split_at_checked(MOST_NAMED) {
+    abridged_to(8, names)
+}
+
+pub(crate) fn abridged_to(most: usize, names: &[&str]) -> String {
+    match names.split_at_checked(most) {
         Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
         _ => names.join(", "),
     }

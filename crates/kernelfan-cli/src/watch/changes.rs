@@ -1,7 +1,9 @@
 //! What an edit did to each function's registers, spills and occupancy.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 
+use kernelfan::internal::short_names;
 use kernelfan::{Function, Unit};
 use serde::Serialize;
 
@@ -10,6 +12,8 @@ use serde::Serialize;
 pub(super) struct FunctionChange {
     kernel: String,
     function: String,
+    #[serde(skip)]
+    short_name: String,
     figures: Vec<FigureChange>,
     archs: Vec<String>,
     /// The names by which all other views show those archs' devices.
@@ -50,7 +54,7 @@ impl std::fmt::Display for FunctionChange {
             f,
             "{}/{}: {} on {}",
             self.kernel,
-            self.function,
+            self.short_name,
             figure_changes.join(", "),
             self.targets.join(", ")
         )
@@ -76,6 +80,8 @@ impl LastFigures {
         let mut changes = Vec::<FunctionChange>::new();
         for unit in units {
             let edited = self.0.get(&key(unit)).filter(|before| before.blake3() != unit.blake3());
+            let names =
+                LazyCell::new(|| short_names(unit.functions().iter().map(|function| &*function.name)));
             for old in edited.iter().flat_map(|before| before.functions()) {
                 let Some(new) = unit.functions().iter().find(|new| new.symbol == old.symbol) else {
                     continue;
@@ -92,6 +98,7 @@ impl LastFigures {
                     None => changes.push(FunctionChange {
                         kernel: unit.kernel().into(),
                         function: new.name.clone(),
+                        short_name: names[&*new.name].clone(),
                         figures,
                         archs: vec![arch],
                         targets: vec![unit.target().name().into()],

@@ -6,6 +6,9 @@ use kernelfan::{Cause, Status, Unit};
 use crate::render::terminal::{BAD, DIM, GOOD, WARNING};
 
 const KEYS: &[u8] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+/// The marks that need explaining.
+const MEANINGS: [(char, &str); 4] =
+    [('!', "warnings"), ('$', "over budget"), ('?', "unsupported"), ('-', "skipped")];
 const NARROWEST_NAME: usize = 10;
 const GAP: usize = 2;
 
@@ -72,6 +75,11 @@ pub(super) fn lines(units: &[(Unit, UnitPhase)], width: usize, height: usize) ->
             lines
         }
     };
+    let marks = Vec::from_iter(units.iter().map(|(unit, phase)| cell(unit, *phase)));
+    let explained = |&(mark, meaning): &(char, &str)| {
+        marks.iter().find(|(own, _)| *own == mark).map(|(_, style)| (mark, *style, format!("= {meaning}")))
+    };
+    lines.extend(wrapped(MEANINGS.iter().filter_map(explained), width));
     lines.truncate(height);
     lines
 }

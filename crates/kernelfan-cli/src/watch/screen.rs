@@ -160,8 +160,13 @@ impl ScreenContent {
             || self.units.iter().filter(|(_, phase)| *phase == UnitPhase::Finished).map(|(unit, _)| unit);
         let progress = || format!("{BOLD}Building{BOLD:#} {} of {}", finished().count(), self.units.len());
         let ending = self.ending.clone().unwrap_or_else(progress);
-        let footer: Vec<_> =
-            self.note.iter().map(String::as_str).chain(ending.lines()).map(String::from).collect();
+        let footer: Vec<_> = self
+            .note
+            .iter()
+            .map(String::as_str)
+            .chain(ending.lines())
+            .flat_map(|line| folded(line, width))
+            .collect();
 
         let names_kernels = self.units.first().map(|(unit, _)| unit.kernel())
             != self.units.last().map(|(unit, _)| unit.kernel());
@@ -192,20 +197,9 @@ fn plain(text: &str) -> String {
     anstream::adapter::strip_str(text).to_string().replace(['\r', '\t'], " ")
 }
 
-/// Breaks a line to the window's width, and keeps its styles.
+/// Breaks a line to the window's width, between words.
 fn folded(line: &str, width: usize) -> Vec<String> {
-    let (mut lines, mut used, mut is_style) = (vec![String::new()], 0, false);
-    for char in line.chars() {
-        is_style |= char == '\x1b';
-        if !is_style && used >= width {
-            lines.push(String::new());
-            used = 0;
-        }
-        lines.last_mut().into_iter().for_each(|line| line.push(if char == '\t' { ' ' } else { char }));
-        used += usize::from(!is_style);
-        is_style &= char != 'm';
-    }
-    lines
+    textwrap::wrap(&line.replace('\t', " "), width.max(1)).into_iter().map(Into::into).collect()
 }
 
 fn styled(change: &super::FunctionChange) -> String {

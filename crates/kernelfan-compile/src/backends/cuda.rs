@@ -100,6 +100,7 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
         embeds_root: SourcePositions::of(&facts.flags) == SourcePositions::Opaque
             || SYSTEM != System::Linux && (has_lines || has_host_code),
         obeys_epoch: true,
+        diagnose: if options.has_own_arch_list { names_with_arch_list } else { |_| None },
         check: |sources, _| sources.iter().try_for_each(|source| check_source(source)),
         host_link: is_object.then(|| HostLink {
             linker: words![&host],
@@ -115,6 +116,21 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
             stages,
             toolchains.tools(&programs, &files)?,
             facts.search.into(),
+        )
+    })
+}
+
+/// CUB's and Thrust's namespaces are named after the list of archs, which then differs between host and device code.
+fn names_with_arch_list(log: &str) -> Option<Problem> {
+    let has_namespace = |line: &str| ["THRUST_", "CUB_", "_V_"].iter().any(|start| line.contains(start));
+    let is_sign = |line: &str| line.contains(".stub.c") && line.contains("_SM_") && has_namespace(line);
+    log.lines().any(is_sign).then(|| {
+        Problem::new(
+            Cause::Other,
+            "`own-arch-list` does not work for a source that launches kernels of CUB or Thrust",
+        )
+        .with_hint(
+            "their names have the list of archs in them, so set `own-arch-list = false` for this kernel",
         )
     })
 }

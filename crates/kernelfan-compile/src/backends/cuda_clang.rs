@@ -102,7 +102,7 @@ pub(super) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
     Ok(CompilePlan {
         split: (!toolchains.is_wrapper(&clang.0.path)).then_some(Split::Driver(clang_steps::SPLIT)),
         roots: plan.roots.clone().with("cuda", toolkit.folder()),
-        diagnose_unsupported: |log| {
+        diagnose: |log| {
             let hint = "install cuRAND's headers: libcurand-dev from NVIDIA's repository or from conda-forge";
             log.contains(&format!("'{CURAND_HEADER}' file not found")).then(|| {
                 Problem::missing(format!("clang needs {CURAND_HEADER}, which this CUDA toolkit lacks"), hint)

@@ -84,7 +84,7 @@ pub(crate) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<Com
     plan.append(toolchains.finish_ptx(request, options.debug, words![&ptxas, "-v"])?);
     Ok(CompilePlan {
         tools: toolchains.with_programs(&plan.tools, &[ptxas])?,
-        diagnose_unsupported: built_ins::diagnose_unsupported,
+        diagnose: built_ins::diagnose,
         roots: plan.roots.clone().with("cuda", toolkit.folder()),
         ..plan
     })

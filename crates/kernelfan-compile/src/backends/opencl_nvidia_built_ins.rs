@@ -68,7 +68,7 @@ const UNDECLARED: [&str; 8] = [
 ];
 
 /// The problem, if a compile printed `log` because it needs a built-in that this plan lacks.
-pub(super) fn diagnose_unsupported(log: &str) -> Option<Problem> {
+pub(super) fn diagnose(log: &str) -> Option<Problem> {
     let error = log.lines().find(|line| line.contains("error: ") || line.starts_with("ptxas fatal"))?;
     let after = |start: &str| error.split_once(start)?.1.split('\'').next();
     let undeclared = || {

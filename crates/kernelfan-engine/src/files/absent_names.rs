@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{Input, PathState};
 
-pub(crate) const PREFIX: &str = "<absent names>\0";
+pub(crate) const PREFIX: &str = "<names not found>\0";
 /// To list a larger folder would take longer than to ask it for each name.
 const MOST_ENTRIES: usize = 4096;
 
@@ -33,7 +33,7 @@ impl AbsentNames {
 
     /// Whether the folder at `position` surely lacks the header `name`. The input then covers that.
     pub(crate) fn rules_out(&mut self, position: usize, name: &str) -> bool {
-        let first = name.split('/').next().unwrap_or_default().to_ascii_lowercase();
+        let first = name.split(std::path::is_separator).next().unwrap_or_default().to_ascii_lowercase();
         let is_plain = first.is_ascii() && !matches!(&*first, "" | "." | "..") && !first.contains('\0');
         let is_absent = is_plain
             && self.listings[position].as_ref().is_some_and(|names| names.binary_search(&first).is_err());
@@ -45,7 +45,7 @@ impl AbsentNames {
     }
 
     pub(crate) fn into_input(self) -> Input {
-        let mut names: Vec<_> = self.searched.iter().map(|(name, count)| format!("{name}/{count}")).collect();
+        let mut names: Vec<_> = self.searched.iter().map(|(name, count)| format!("{count} {name}")).collect();
         names.sort_unstable();
         let path =
             format!("{PREFIX}{}\0{}\0{}", self.folders.len(), self.folders.join("\0"), names.join("\0"));
@@ -58,7 +58,8 @@ impl AbsentNames {
         let mut parts = subject.split('\0');
         let count = parts.next()?.parse().ok()?;
         let listings: Vec<_> = parts.by_ref().take(count).map(|folder| list(&root.join(folder))).collect();
-        let searched: FxHashMap<_, _> = parts.filter_map(|part| part.split_once('/')).collect();
+        let searched: FxHashMap<_, _> =
+            parts.filter_map(|part| part.split_once(' ')).map(|(count, name)| (name, count)).collect();
         Some(digest(&listings, &|name| searched.get(name)?.parse().ok()))
     }
 }

@@ -13,7 +13,7 @@ use kernelfan_compile::graph::Tracking;
 use kernelfan_compile::plan::{CompilePlan, Split};
 use kernelfan_compile::{CompileOptions, PlanRequest, SourcePositions, Toolchains, words};
 use kernelfan_engine::os::{self, NULL_DEVICE};
-use kernelfan_engine::path::file_name;
+use kernelfan_engine::path::{file_name, is_bare_name};
 use kernelfan_engine::{Engine, Inputs, Key, PathState};
 use kernelfan_model::{PassThrough, Problem};
 
@@ -179,7 +179,7 @@ fn processor(toolchains: &Toolchains, host: &str, call: &CompilerCall) -> Result
     let answer = toolchains.probe(Key::new("processor").part(machine).list(&question), |probe| {
         let log = toolchains.ask(probe, question.clone())?.log;
         let words = log.lines().filter(|line| line.starts_with(' ')).flat_map(str::split_whitespace);
-        Ok::<_, Problem>(words.filter(|word| !word.contains('/')).collect::<Vec<_>>().join(" "))
+        Ok::<_, Problem>(words.filter(|word| is_bare_name(word)).collect::<Vec<_>>().join(" "))
     });
     Ok(Some((*answer).clone()?))
 }

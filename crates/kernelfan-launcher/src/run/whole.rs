@@ -14,7 +14,7 @@ use crate::{messages, plan};
 /// The call's own depfile, where that cannot also tell kernelfan what was read.
 const OWN_DEPFILE: &str = "own.d";
 /// Starts a command whose messages and status do not count. If it writes no list, every `#include` counts.
-const WITHOUT_FAILING: [&str; 4] = ["/bin/sh", "-c", r#""$@" 2> /dev/null; exit 0"#, "sh"];
+const WITHOUT_FAILING: [&str; 4] = ["/bin/sh", "-c", r#"messages=$("$@" 2>&1); exit 0"#, "sh"];
 /// GCC obeys these only when it compiles, so its preprocessor alone may read other headers.
 const PRAGMAS_THAT_DEFINE: [&str; 2] = ["GCC target", "GCC optimize"];
 

@@ -206,7 +206,7 @@ impl Coordinator<'_> {
         let compile = self.state.groups[outdated.group].compile.clone();
         let mut compiled = CompileResult::default();
         compiled.problem = classify::problem_of(&outcome.ending)
-            .map(|problem| (compile.plan.diagnose_unsupported)(&outcome.log).unwrap_or(problem));
+            .map(|problem| (compile.plan.diagnose)(&outcome.log).unwrap_or(problem));
         compiled.diagnostics = inspect::without_figures(&outcome.log);
         let mut outputs: Vec<_> =
             self.files_of(outdated.group).into_iter().map(|file| (file, None)).collect();

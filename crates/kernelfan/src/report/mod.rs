@@ -158,11 +158,8 @@ impl Report {
 
     /// The line that ends a build, such as `Build completed for 22 devices: 15 succeeded, 7 failed. (0 cached, 1.9s)`.
     pub fn summary(&self) -> String {
-        let counted =
-            |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-        let devices = self.units.iter().map(|unit| unit.target().folder()).collect::<FxHashSet<_>>().len();
         let kernels = self.units.chunk_by(|a, b| Arc::ptr_eq(&a.planned.kernel, &b.planned.kernel)).count();
-        let mut scope = counted(devices, "device");
+        let mut scope = devices_in_words(&self.units);
         if kernels > 1 {
             scope += &format!(", {kernels} kernels");
         }
@@ -201,5 +198,22 @@ impl Report {
 
     fn count(&self, test: impl Fn(Status) -> bool) -> usize {
         self.units.iter().filter(|unit| test(unit.status)).count()
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `22 devices`. An arch's PTX beside its cubin is no further device.
+pub fn devices_in_words(units: &[Unit]) -> String {
+    let mut folders = FxHashSet::default();
+    let targets = units.iter().map(Unit::target).filter(|target| folders.insert(target.folder()));
+    let (ptx, others): (Vec<_>, Vec<_>) = targets.partition(|target| target.arch.is_ptx());
+    let has_cubin =
+        |ptx: &&&crate::Target| others.iter().any(|other| other.arch.processor() == ptx.arch.processor());
+    match ptx.iter().filter(has_cubin).count() {
+        0 => counted(folders.len(), "device"),
+        twins => counted(folders.len() - twins, "device") + " and PTX",
     }
 }
