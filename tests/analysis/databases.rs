@@ -45,7 +45,7 @@ fn every_gpu_compile_is_checked_or_named() {
     analyze(&[("k.cu", "nvcc -optf gone k.cu")])
         .exits(1)
         .says("the command for k.cu cannot be read")
-        .says("ok()");
+        .says("ok      ok ");
 
     let kernel = "[[kernel]]\nsource = 'k.cu'\nname = 'fast'\n";
     project.write("targets.toml", format!("{kernel}budget = {{ scratch = 64 }}"));

@@ -13,3 +13,4 @@ pub(crate) mod occupancy;
 pub(crate) mod page;
 pub(crate) mod ready_made;
 pub(crate) mod sweeps;
+pub(crate) mod terminal;

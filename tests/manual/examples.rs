@@ -11,7 +11,7 @@ const HIP: &str = "#include <hip/hip_runtime.h>\n__global__ void k(int *out) { *
 const CUDA: &str = "__global__ void k(int *out) { *out = threadIdx.x; }\n";
 
 /// Each block in this language, with its page's name.
-fn blocks(language: &str) -> Vec<(String, String)> {
+pub(super) fn blocks(language: &str) -> Vec<(String, String)> {
     let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut blocks = Vec::new();
     for page in pages
@@ -83,14 +83,20 @@ fn every_manifest_in_the_manual_builds() {
 fn every_command_in_the_manual_succeeds() {
     let manifest = "targets = [\"gfx900\", \"gfx1030\"]\n[[kernel]]\nsource = \"blur.cl\"\n";
     let mut count = 0;
-    for (page, example) in blocks("sh") {
+    // `recipes.rs` follows these two from top to bottom.
+    for (page, example) in
+        blocks("sh").into_iter().filter(|(page, _)| !["tutorial.md", "launcher.md"].contains(&&**page))
+    {
         let project = Project::new(&[("saxpy.cl", PLAIN)]);
         if !example.contains("kernelfan init") {
             project.write("targets.toml", manifest);
             project.write("blur.cl", PLAIN.replace(" k(", " blur_h("));
         }
         // The other lines install software or start servers, and `--load` needs a GPU.
-        for line in example.lines().filter(|line| line.starts_with("kernelfan ")) {
+        for line in example
+            .lines()
+            .filter(|line| line.starts_with("kernelfan ") || line.ends_with(" kernelfan build"))
+        {
             println!("in {page}: {line}");
             project.shell(&line.replace("kernelfan ", "$KERNELFAN ").replace(" --load", ""));
             count += 1;
@@ -109,4 +115,51 @@ fn all_rust_in_the_manual_is_compiled() {
     for (page, example) in blocks("rust").iter().filter(|(_, example)| !example.contains("include!(")) {
         assert!(compiled.contains(&words(example)), "copy this from {page} to rust.rs:\n{example}");
     }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading_and_the_index_has_every_page() {
+    let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages: Vec<_> = pages.filter(|page| page.extension().is_some_and(|end| end == "md")).collect();
+    let anchor = |heading: &str| {
+        let kept = heading
+            .trim_start_matches('#')
+            .trim()
+            .chars()
+            .filter(|char| char.is_alphanumeric() || " -_".contains(*char));
+        String::from_iter(kept).to_lowercase().replace(' ', "-")
+    };
+    let (mut broken, index) = (Vec::new(), fs::read_to_string(repository().join("docs/README.md")).unwrap());
+    for page in pages
+        .iter()
+        .cloned()
+        .chain(["README.md", "ARCHITECTURE.md", "CHANGELOG.md"].map(|name| repository().join(name)))
+    {
+        let text = fs::read_to_string(&page).unwrap();
+        let prose: String = text.split("```").step_by(2).collect();
+        for link in prose
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap())
+            .filter(|link| !link.contains("://"))
+        {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let file = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_heading = || {
+                fs::read_to_string(&file)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && anchor(line) == heading)
+            };
+            broken.extend(
+                (!file.exists() || !heading.is_empty() && !has_heading())
+                    .then(|| format!("{}: {link}", page.display())),
+            );
+        }
+    }
+    let names = pages.iter().map(|page| page.file_name().unwrap().to_str().unwrap());
+    broken.extend(
+        names.filter(|name| *name != "README.md" && !index.contains(&format!("({name})"))).map(String::from),
+    );
+    assert_eq!(broken, [""; 0]);
 }

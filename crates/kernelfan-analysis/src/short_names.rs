@@ -98,15 +98,31 @@ fn labels_of_namesakes(terms: &[&Term]) -> Vec<String> {
     labels
 }
 
+/// Shows only the arguments that tell some lists apart, and of several that would, the shortest.
 fn list_labels(lists: &[Option<&(char, Vec<Term>)>]) -> Vec<String> {
-    let mut shown = vec![Vec::<String>::new(); lists.len()];
-    for column in 0..lists.iter().flatten().map(|(_, arguments)| arguments.len()).max().unwrap_or(0) {
+    let mut shown: Vec<Vec<String>> = lists
+        .iter()
+        .map(|list| vec![LEFT_OUT.into(); list.map_or(0, |(_, arguments)| arguments.len())])
+        .collect();
+    let of_column = |column: usize| {
         let (rows, arguments): (Vec<_>, Vec<_>) =
             lists.iter().enumerate().filter_map(|(row, list)| Some((row, (*list)?.1.get(column)?))).unzip();
-        let is_same =
-            rows.len() == lists.len() && arguments.iter().all(|term| term.whole == arguments[0].whole);
-        let labels = if is_same { vec![LEFT_OUT.into(); rows.len()] } else { labels(&arguments) };
-        rows.into_iter().zip(labels).for_each(|(row, label)| shown[row].push(label));
+        (column, Vec::from_iter(rows.into_iter().zip(labels(&arguments))))
+    };
+    let mut columns: Vec<_> = (0..shown.iter().map(Vec::len).max().unwrap_or(0)).map(of_column).collect();
+    columns.sort_by_key(|(_, labels)| labels.iter().map(|(_, label)| label.len()).max());
+    let distinct = |shown: &[Vec<String>]| {
+        HashSet::<_>::from_iter(
+            shown.iter().map(|row| Vec::from_iter(row.iter().filter(|label| *label != LEFT_OUT))),
+        )
+        .len()
+    };
+    for (column, labels) in columns {
+        let mut more = shown.clone();
+        labels.into_iter().for_each(|(row, label)| more[row][column] = label);
+        if distinct(&more) > distinct(&shown) {
+            shown = more;
+        }
     }
     let joined = |(list, mut arguments): (&Option<&(char, _)>, Vec<String>)| {
         let (open, _) = (*list)?;

@@ -40,15 +40,18 @@ pub(super) fn print(mut rows: Vec<Row>, ranking: &Ranking, disassembler: &Disass
         return terminal::print_stderr("There is no function with figures to show.");
     }
     add_mixes(&mut rows, disassembler);
-    let mut table = table(&rows);
-    table.remove_empty();
     if format == Format::Markdown {
-        return table.print(format);
+        return table(&rows, &[]).print(format);
     }
-    // Another program that reads the lines needs these in each.
-    let [kernel, targets] =
-        terminal::width().map(|_| table.remove_constant(["kernel", "targets"])).unwrap_or_default();
-    let removed = table.remove_to_fit(&EXPENDABLE);
+    let with_scope = |left_out: &[&str]| {
+        let mut table = table(&rows, left_out);
+        // Another program that reads the lines needs these in each.
+        let scope = terminal::width().map(|_| table.remove_constant(["kernel", "targets"]));
+        (table, scope.unwrap_or_default())
+    };
+    // Without some columns, more targets share a row.
+    let removed = with_scope(&[]).0.remove_to_fit(&EXPENDABLE);
+    let (table, [kernel, targets]) = with_scope(&removed);
     let scope = Vec::from_iter(
         kernel.map(|name| format!("in {name}")).into_iter().chain(targets.map(|names| format!("on {names}"))),
     );
@@ -62,7 +65,13 @@ pub(super) fn print(mut rows: Vec<Row>, ranking: &Ranking, disassembler: &Disass
     let mut notes: Vec<_> =
         columns.filter_map(|column| Some(format!("{column}: {}.", meaning(column, &vendors)?))).collect();
     notes.extend((!removed.is_empty()).then(|| {
-        format!("A wider window also shows: {}.", removed.join("; ").replace(MIX, "the instruction mix"))
+        format!(
+            "A wider window also shows: {}.",
+            removed
+                .join(", ")
+                .replace(MIX, "the instruction mix")
+                .replace(TO_GAIN, "what would raise occupancy")
+        )
     }));
     say!("");
     terminal::print_wrapped(&format!("{DIM}{} --format csv has whole names.{DIM:#}", notes.join(" ")));
@@ -94,9 +103,10 @@ fn summary(rows: &[Row]) -> String {
 }
 
 /// Targets on which a function has the same figures share a row.
-fn table(rows: &[Row]) -> Table {
+fn table(rows: &[Row], left_out: &[&str]) -> Table {
     let more = ["limited by", TO_GAIN, MIX, "targets"];
-    let mut table = Table::new(&[&["kernel", "function"][..], &figure_names(), &more].concat());
+    let heading = [&["kernel", "function"][..], &figure_names(), &more].concat();
+    let mut table = Table::new(&heading);
     let names = short_names(rows.iter().map(|row| &*row.function.name));
     let cells = |Row { unit, function, mix, .. }: &Row| {
         let mut cells = vec![unit.kernel().into(), names[&*function.name].clone()];
@@ -112,6 +122,11 @@ fn table(rows: &[Row]) -> Table {
                 .map(Option::unwrap_or_default),
         );
         cells
+            .iter_mut()
+            .zip(&heading)
+            .filter(|(_, name)| left_out.contains(name))
+            .for_each(|(cell, _)| cell.clear());
+        cells
     };
     let rows: Vec<_> = rows.iter().map(|row| (cells(row), row.unit.target().name())).collect();
     for equal in rows.chunk_by(|a, b| a.0 == b.0) {
@@ -119,5 +134,6 @@ fn table(rows: &[Row]) -> Table {
         let targets = if terminal::width().is_some() { abridged(&targets) } else { targets.join(", ") };
         table.push(equal[0].0.iter().cloned().chain([targets]));
     }
+    table.remove_empty();
     table
 }

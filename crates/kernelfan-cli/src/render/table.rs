@@ -1,7 +1,8 @@
 //! Rows of text, for a terminal, a spreadsheet or a Markdown page. In each, a cell is escaped so that
 //! it is read as plain text.
 
-use textwrap::core::display_width;
+use textwrap::WordSeparator;
+use textwrap::core::{Word, display_width};
 
 use super::markup::Text;
 use super::terminal;
@@ -97,8 +98,7 @@ impl Table {
         widths.iter_mut().for_each(|width| *width = most.min(*width));
         let mut text = String::new();
         for (position, row) in self.rows.iter().enumerate() {
-            let cells: Vec<_> =
-                row.iter().zip(&widths).map(|(cell, width)| textwrap::wrap(cell, *width)).collect();
+            let cells: Vec<_> = row.iter().zip(&widths).map(|(cell, width)| wrapped(cell, *width)).collect();
             let style = if position == 0 { BOLD } else { anstyle::Style::new() };
             for number in 0..cells.iter().map(Vec::len).max().unwrap_or(0) {
                 let mut line = String::new();
@@ -139,6 +139,12 @@ impl Table {
         let rule = format!("|{}\n", "---|".repeat(self.rows[0].len()));
         [line(&self.rows[0]), rule].into_iter().chain(self.rows[1..].iter().map(line)).collect()
     }
+}
+
+/// A template's name may also break after a bracket.
+fn wrapped(text: &str, width: usize) -> Vec<std::borrow::Cow<'_, str>> {
+    let words = WordSeparator::Custom(|line| Box::new(line.split_inclusive([' ', '<', '(']).map(Word::from)));
+    textwrap::wrap(text, textwrap::Options::new(width).word_separator(words))
 }
 
 pub(crate) fn markdown_text(text: &str) -> String {

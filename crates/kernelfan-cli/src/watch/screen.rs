@@ -160,6 +160,10 @@ impl ScreenContent {
             || self.units.iter().filter(|(_, phase)| *phase == UnitPhase::Finished).map(|(unit, _)| unit);
         let progress = || format!("{BOLD}Building{BOLD:#} {} of {}", finished().count(), self.units.len());
         let ending = self.ending.clone().unwrap_or_else(progress);
+        // A narrow window goes without the summary's details, and leaves their line to the grid.
+        let is_too_wide =
+            |_: &_| ending.lines().last().is_some_and(|summary| folded(summary, width).len() > 1);
+        let ending = ending.rsplit_once(" (").filter(is_too_wide).map_or(&*ending, |(start, _)| start);
         let footer: Vec<_> = self
             .note
             .iter()
