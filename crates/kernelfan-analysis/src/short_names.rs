@@ -111,17 +111,19 @@ fn list_labels(lists: &[Option<&(char, Vec<Term>)>]) -> Vec<String> {
     };
     let mut columns: Vec<_> = (0..shown.iter().map(Vec::len).max().unwrap_or(0)).map(of_column).collect();
     columns.sort_by_key(|(_, labels)| labels.iter().map(|(_, label)| label.len()).max());
+    for (column, labels) in &columns {
+        labels.iter().for_each(|(row, label)| shown[*row][*column].clone_from(label));
+    }
     let distinct = |shown: &[Vec<String>]| {
-        HashSet::<_>::from_iter(
-            shown.iter().map(|row| Vec::from_iter(row.iter().filter(|label| *label != LEFT_OUT))),
-        )
-        .len()
+        let rows = shown.iter().map(|row| Vec::from_iter(row.iter().filter(|label| *label != LEFT_OUT)));
+        HashSet::<_>::from_iter(rows).len()
     };
-    for (column, labels) in columns {
-        let mut more = shown.clone();
-        labels.into_iter().for_each(|(row, label)| more[row][column] = label);
-        if distinct(&more) > distinct(&shown) {
-            shown = more;
+    let needed = distinct(&shown);
+    for (column, labels) in columns.iter().rev() {
+        let mut fewer = shown.clone();
+        labels.iter().for_each(|(row, _)| fewer[*row][*column] = LEFT_OUT.into());
+        if distinct(&fewer) == needed {
+            shown = fewer;
         }
     }
     let joined = |(list, mut arguments): (&Option<&(char, _)>, Vec<String>)| {

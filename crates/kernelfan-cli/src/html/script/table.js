@@ -153,7 +153,8 @@ function tableRow(row, shown) {
   const cells = shown.map((column) =>
     Object.assign(element("td", column.className, cellText(column, row)), { title: column.value(row) ?? "" }),
   );
-  const link = Object.assign(element("a", hasListing(row) ? "listed" : "", row.shortName), {
+  const pieces = row.shortName.split(/(?<=<)/).flatMap((piece) => [piece, element("wbr", "")]);
+  const link = Object.assign(element("a", hasListing(row) ? "listed" : "", ...pieces), {
     href: "#",
     title: row.name,
   });
