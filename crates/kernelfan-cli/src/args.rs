@@ -94,6 +94,9 @@ pub(crate) struct BuildArgs {
     pub(crate) files: Vec<PathBuf>,
     #[arg(long, help = language_help())]
     language: Option<Language>,
+    /// Give shaders figures for these values of a specialisation constant, as in BLOCK_SIZE=32,64 or 0=32
+    #[arg(long, value_name = "NAME=VALUE", value_parser = constant)]
+    specialize: Vec<(String, String)>,
     /// Write a page with the results, figures and timeline here
     #[arg(long, value_name = "FILE")]
     pub(crate) html: Option<PathBuf>,
@@ -387,6 +390,10 @@ impl GlobalOptions {
         build = self.include.iter().fold(build, Build::include);
         build = self.flags.iter().fold(build, Build::flag);
         build = args.language.into_iter().fold(build, Build::language);
+        for (name, _) in &args.specialize {
+            let lists = args.specialize.iter().filter(|(other, _)| other == name);
+            build = build.specialize(name, lists.flat_map(|(_, values)| values.split(',')));
+        }
         build = args.shard.into_iter().fold(build, |build, (number, count)| build.shard(number, count));
         build = args.incremental.into_iter().fold(build.recheck(args.recheck), Build::incremental);
         args.files.iter().fold(build, Build::file)
@@ -400,5 +407,12 @@ impl GlobalOptions {
             }
             format => Ok(format == Format::Json),
         }
+    }
+}
+
+fn constant(text: &str) -> Result<(String, String)> {
+    match text.split_once('=') {
+        Some((name, values)) if !name.is_empty() && !values.is_empty() => Ok((name.into(), values.into())),
+        _ => bail!("write it as NAME=VALUE, such as BLOCK_SIZE=32,64"),
     }
 }

@@ -15,6 +15,7 @@ pub mod plan;
 mod request;
 pub mod strategies;
 mod toolchains;
+pub mod vulkan;
 
 use argv::flags::define as define_directive;
 pub use argv::flags::header_paths;

@@ -69,6 +69,8 @@ pub enum Split {
     Bitcode(Arc<BitcodeSplit>),
     /// The steps that the driver says it would run for the first command, with a branch for each arch.
     Driver(DriverSplit),
+    /// A shader's module, keyed by what is reached of its text, and for an AMD target the driver's figures.
+    Shader(Option<Arc<crate::vulkan::Figures>>),
 }
 
 /// How to get the list of steps from one compiler driver.
@@ -126,6 +128,8 @@ pub struct CompilePlan {
     pub positions: SourcePositions,
     /// The manifest's libraries, if the output has a global symbol that must differ from other projects'.
     pub library_names: Vec<String>,
+    /// What changes the figures and not the output.
+    pub figure_settings: Vec<String>,
     /// Messages stay as the compiler wrote them, with their paths and each on its own stream.
     pub is_for_launcher: bool,
     /// The plain command reads a source more than once, and each pass overwrites the depfile of the one before.
@@ -177,6 +181,7 @@ impl CompilePlan {
             embeds_root: false,
             positions: SourcePositions::None,
             library_names: Vec::new(),
+            figure_settings: Vec::new(),
             is_for_launcher: false,
             has_several_passes: false,
             uncacheable: None,
@@ -253,6 +258,7 @@ impl CompilePlan {
             .map(hidden)
             .chain(sharing)
             .chain(libraries)
+            .chain(self.figure_settings.iter().map(|setting| format!("(figures for {setting})")))
             .chain(Self::outline_of(&self.stages))
             .collect()
     }

@@ -25,6 +25,8 @@ pub struct CompileOptions {
     pub shares_ptx: bool,
     /// The triple of the machine that runs a host object, if one was asked for.
     pub host_target: Option<String>,
+    /// The values to try for each of a shader's constants.
+    pub specialize: Vec<(String, Vec<String>)>,
 }
 
 /// Whether device code is linked across sources, as the compilers' own flags ask for it.
@@ -56,6 +58,7 @@ impl CompileOptions {
             has_own_arch_list: false,
             shares_ptx: false,
             host_target: None,
+            specialize: Vec::new(),
         }
     }
 
@@ -107,8 +110,9 @@ impl PlanRequest {
     }
 }
 
-pub fn extension(emit: Emit, arch: &Arch) -> &'static str {
+pub fn extension(&CompileOptions { emit, language, .. }: &CompileOptions, arch: &Arch) -> &'static str {
     match arch.vendor {
+        _ if language.is_shader() => ".spv",
         _ if emit == Emit::Executable => "",
         _ if emit == Emit::Object => HostFormat::of(None).object_extension(),
         Vendor::Amd => ".hsaco",

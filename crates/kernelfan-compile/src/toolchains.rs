@@ -198,6 +198,7 @@ impl Toolchains {
                 why: String::new(),
             }));
         }
+        all.extend(crate::vulkan::found(self));
         let mut seen = rustc_hash::FxHashSet::default();
         all.retain(|toolchain| seen.insert(toolchain.path.clone()));
         all

@@ -18,6 +18,8 @@ mod run;
 #[cfg(feature = "launch")]
 mod saxpy;
 mod target;
+#[cfg(feature = "vulkan")]
+mod vulkan;
 
 use std::fmt;
 use std::path::Path;
@@ -26,6 +28,14 @@ pub use device::{Device, Survey};
 pub use error::Error;
 #[cfg(feature = "launch")]
 pub use run::run_saxpy;
+#[cfg(all(feature = "launch", feature = "vulkan"))]
+pub use vulkan::run_shader;
+
+/// With this variable set to `figures` or `instructions`, a program that links this crate only has RADV compile a module.
+/// Its arguments are the driver's library, the file for the report, the module, the same with names, and each `NAME=VALUE`.
+pub const RADV_JOB: &str = "KERNELFAN_RADV_JOB";
+/// Whether this program obeys [`RADV_JOB`].
+pub const HAS_RADV_JOB: bool = cfg!(all(feature = "vulkan", target_os = "linux"));
 
 /// A driver that can load code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,6 +47,8 @@ pub enum Driver {
     OpenCl,
     /// AMD's HIP runtime. It takes a code object or an offload bundle.
     Hip,
+    /// Vulkan's loader. It takes SPIR-V, on any device.
+    Vulkan,
 }
 
 impl fmt::Display for Driver {
@@ -45,6 +57,7 @@ impl fmt::Display for Driver {
             Self::Cuda => "CUDA",
             Self::OpenCl => "OpenCL",
             Self::Hip => "HIP",
+            Self::Vulkan => "Vulkan",
         })
     }
 }
@@ -60,7 +73,8 @@ pub fn survey() -> Survey {
     survey
 }
 
-/// Has `driver` load `code` on its first device whose arch is `target`, and unloads it. No kernel runs.
+/// Has `driver` load `code` on its first device whose arch is `target`, and unloads it. No kernel runs. Gives the
+/// device's name, which but for Vulkan is `target`.
 ///
 /// `target` is compared with [`Device::arch`], so it is `sm_90` for code built for `sm_90a` or `compute_80`,
 /// and `gfx90a` for `gfx90a:xnack-`. The target `spirv64` picks any OpenCL device that takes SPIR-V.
@@ -71,11 +85,15 @@ pub fn survey() -> Survey {
 /// # Errors
 ///
 /// [`Error::Unavailable`] says nothing about the code. [`Error::Refused`] and [`Error::Invalid`] do.
-pub fn load(driver: Driver, target: &str, code: &[u8]) -> Result<(), Error> {
-    let image = image::Image::new(code)?;
+pub fn load(driver: Driver, target: &str, code: &[u8]) -> Result<String, Error> {
+    let (image, loaded) = (image::Image::new(code)?, |()| target.to_owned());
     match driver {
-        Driver::Cuda => cuda::load(target, &image),
-        Driver::OpenCl => opencl::load(target, &image),
-        Driver::Hip => hip::load(target, &image),
+        Driver::Cuda => cuda::load(target, &image).map(loaded),
+        Driver::OpenCl => opencl::load(target, &image).map(loaded),
+        #[cfg(feature = "vulkan")]
+        Driver::Vulkan => vulkan::load(code),
+        #[cfg(not(feature = "vulkan"))]
+        Driver::Vulkan => Err(Error::unavailable(driver, "needs kernelfan's feature `vulkan`")),
+        Driver::Hip => hip::load(target, &image).map(loaded),
     }
 }

@@ -47,6 +47,8 @@ fn names(driver: Driver) -> &'static [&'static str] {
         (Driver::OpenCl, "windows") => &["OpenCL.dll"],
         (Driver::OpenCl, "macos") => &["/System/Library/Frameworks/OpenCL.framework/OpenCL"],
         (Driver::OpenCl, _) => &["libOpenCL.so.1"],
+        (Driver::Vulkan, "windows") => &["vulkan-1.dll"],
+        (Driver::Vulkan, _) => &["libvulkan.so.1", "libvulkan.1.dylib"],
         (_, "windows") => &["amdhip64_7.dll", "amdhip64_6.dll", "amdhip64.dll"],
         _ => &["libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"],
     }

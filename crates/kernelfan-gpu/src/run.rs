@@ -29,6 +29,8 @@ pub fn run_saxpy(
     match driver {
         Driver::Cuda => cuda::launch::run(target, &image, saxpy),
         Driver::OpenCl => opencl::launch::run(target, &image, saxpy),
-        Driver::Hip => Err(Error::unavailable(driver, "is used only to load code, not to run it")),
+        Driver::Hip | Driver::Vulkan => {
+            Err(Error::unavailable(driver, "is used only to load code, not to run it"))
+        }
     }
 }

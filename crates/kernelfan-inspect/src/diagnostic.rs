@@ -6,6 +6,8 @@
 //! | nvcc's front end, EDG | `k.cu(3): warning #177-D: …` |
 //! | ptxas, nvlink, nvcc | `ptxas error   : …`, `ptxas k.ptx, line 3; fatal   : …` |
 //! | lld, ld | `ld.lld: error: …`, ``k.c:(.text+0x5): undefined reference to `f'`` |
+//! | glslc | `k.comp:3: error: …` |
+//! | glslangValidator | `ERROR: k.comp:3: …` |
 //! | spirv-val | `error: line 3: …` |
 
 use std::fmt;
@@ -107,6 +109,17 @@ impl Diagnostic {
         if line.starts_with(' ') || is_source_excerpt(line) {
             return None;
         }
+        for (label, severity) in [("ERROR: ", Severity::Error), ("WARNING: ", Severity::Warning)] {
+            let Some(rest) = line.strip_prefix(label) else { continue };
+            let placed =
+                rest.split_once(": ").and_then(|(place, message)| Some((split_place(place)?, message)));
+            let (file, line) = placed.map(|((file, line, _), _)| (file.into(), line)).unzip();
+            return Some(Self {
+                file,
+                line,
+                ..Self::new(severity, placed.map_or(rest, |(_, message)| message))
+            });
+        }
         let after_colons = line.match_indices(": ").map(|(at, _)| (&line[..at], &line[at + 2..]));
         // ptxas's place is in PTX that the user never sees, so it is left out.
         let after_tool = NVIDIA_TOOLS.iter().find_map(|tool| line.strip_prefix(tool));
@@ -167,7 +180,10 @@ fn is_tally(line: &str) -> bool {
             && rest.starts_with(char::is_alphabetic)
             && (rest.contains(" generated") || rest.contains(" detected in the compilation"))
     });
-    is_count || line.contains("command failed with exit code 1 (use -v") || line == "compilation terminated."
+    is_count
+        || line.ends_with("No code generated.")
+        || line.contains("command failed with exit code 1 (use -v")
+        || line == "compilation terminated."
 }
 
 #[cfg(test)]

@@ -16,6 +16,7 @@ pub mod ready_made;
 
 pub use amd::code_object::{callees_may_spill, has_writable_data};
 pub use amd::frame_remarks::{CalleeSpills, callee_spills};
+pub use amd::radv::{radv_functions, radv_version};
 pub use diagnostic::{Diagnostic, Severity, is_source_excerpt, without_colour};
 pub use figures::budget::{Budget, breaches};
 pub use figures::condition::Condition;

@@ -145,7 +145,9 @@ pub fn describe(image: &[u8]) -> Result<(Vendor, String, Vec<Function>), Damage>
     if !image.starts_with(b"\x7fELF") {
         let spirv = || {
             let functions = spirv::functions_with_any_imports(image);
-            unless_other_kind(functions.map(|functions| (Vendor::Khronos, "spirv64".into(), functions)))
+            let (vendor, arch) = spirv::vulkan_version(image)
+                .map_or((Vendor::Khronos, "spirv64"), |arch| (Vendor::Vulkan, arch));
+            unless_other_kind(functions.map(|functions| (vendor, arch.into(), functions)))
         };
         let ptx = unless_other_kind(read(Vendor::Nvidia, "compute_90", |arch| Expected::Ptx(arch)));
         return ptx.or_else(spirv).unwrap_or(Err(Damage::WrongKind(KIND)));

@@ -131,7 +131,7 @@ impl<'a> Launch<'a> {
         self.record.verdict = match () {
             _ if !outcome.succeeded() => Verdict::Failed,
             _ if usage.is_empty() => Verdict::Hit,
-            _ if steps.iter().any(RanStep::is_hit) => Verdict::PartialHit,
+            _ if steps.is_empty() || steps.iter().any(RanStep::is_hit) => Verdict::PartialHit,
             _ => Verdict::Miss,
         };
         if !usage.is_empty() {
@@ -230,10 +230,10 @@ fn write_files(call: &Invocation, outcome: &Outcome) -> Result<(), Declined> {
     let kind =
         output.symlink_metadata().map(|meta| meta.file_type()).ok().filter(|_| !os::is_open_stream(output));
     // An assembler removes the old object before it writes, so the file that a link leads to stays as it is. After a
-    // failure, only GCC keeps the old one.
+    // failure, only GCC and glslc keep the old one.
     if kind.is_some_and(|kind| match outcome.succeeded() {
         true => kind.is_symlink() && call.emit == Emit::Object,
-        false => kind.is_file() && call.driver != Driver::Gcc,
+        false => kind.is_file() && !matches!(call.driver, Driver::Gcc | Driver::Glslc),
     }) {
         std::fs::remove_file(output).map_err(own_fault)?;
     }

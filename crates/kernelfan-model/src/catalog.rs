@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-const TABLES: [(Vendor, &str); 4] = [
+const TABLES: [(Vendor, &str); 5] = [
     (Vendor::Amd, include_str!("../catalog/amd.tsv")),
     (Vendor::Nvidia, include_str!("../catalog/nvidia.tsv")),
     (Vendor::Intel, include_str!("../catalog/intel.tsv")),
     (Vendor::Khronos, "spirv64\tspirv64\tSPIR-V\t-\t-\t-\t-\t-"),
+    (Vendor::Vulkan, include_str!("../catalog/vulkan.tsv")),
 ];
 const GROUPS: &str = include_str!("../catalog/groups.tsv");
 /// Other tools' names for lists of archs.
@@ -74,8 +75,10 @@ pub enum Vendor {
     Nvidia,
     /// Intel.
     Intel,
-    /// Khronos's SPIR-V, which belongs to no one GPU.
+    /// SPIR-V for OpenCL, which belongs to no one GPU.
     Khronos,
+    /// SPIR-V for Vulkan.
+    Vulkan,
 }
 
 impl Vendor {
@@ -86,6 +89,7 @@ impl Vendor {
             Self::Nvidia => "nvidia",
             Self::Intel => "intel",
             Self::Khronos => "khronos",
+            Self::Vulkan => "vulkan",
         }
     }
 }

@@ -80,7 +80,7 @@ impl fmt::Display for Verdict {
 impl fmt::Display for PassThrough {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::OtherCompiler(name) => write!(f, "{name} is not nvcc, hipcc, clang or GCC"),
+            Self::OtherCompiler(name) => write!(f, "{name} is not nvcc, hipcc, clang, GCC or glslc"),
             Self::OtherLanguage(name) => write!(f, "kernelfan caches no `{name}` source for this compiler"),
             Self::NoCompile => f.write_str("it links, preprocesses or asks a question, and is no compile"),
             Self::SeveralSources => f.write_str("it compiles several sources at once"),

@@ -17,6 +17,10 @@ pub enum Language {
     Cuda,
     /// C or C++ with OpenMP offload.
     OpenMp,
+    /// GLSL for Vulkan.
+    Glsl,
+    /// HLSL for Vulkan.
+    Hlsl,
 }
 
 /// What a unit's output is.
@@ -111,7 +115,7 @@ impl Trial {
 const AMD_STARTER_TARGETS: &[&str] = &["gfx900", "gfx90a", "gfx1030"];
 
 /// In the order of [`Language`]'s variants.
-const LANGUAGES: [LanguageRow; 4] = [
+const LANGUAGES: [LanguageRow; 6] = [
     LanguageRow {
         language: Language::OpenCl,
         name: "opencl",
@@ -182,6 +186,45 @@ const LANGUAGES: [LanguageRow; 4] = [
         starter_targets: AMD_STARTER_TARGETS,
         trials: &[(7, "OpenMP for older AMD", "gfx900"), (8, "OpenMP for newer AMD", "gfx1030")],
     },
+    LanguageRow {
+        language: Language::Glsl,
+        name: "glsl",
+        display_name: "GLSL",
+        extensions: &[
+            "comp", "vert", "frag", "geom", "tesc", "tese", "mesh", "task", "rgen", "rint", "rahit", "rchit",
+            "rmiss", "rcall",
+        ],
+        vendors: &[
+            (Vendor::Vulkan, &[ToolKind::Glslc, ToolKind::Glslang]),
+            (Vendor::Amd, &[ToolKind::Glslc, ToolKind::Glslang]),
+        ],
+        other_compiler: None,
+        emits: &[Emit::Device],
+        std_option: "-std",
+        editor_flags: &[],
+        first_run: (300, 256),
+        sample: Sample { extension: "comp", text: include_str!("samples/trial.comp") },
+        starter_targets: &["vulkan1.2"],
+        trials: &[(9, "GLSL for Vulkan", "vulkan1.2"), (11, "GLSL with AMD figures", "gfx1030")],
+    },
+    LanguageRow {
+        language: Language::Hlsl,
+        name: "hlsl",
+        display_name: "HLSL",
+        extensions: &["hlsl"],
+        vendors: &[
+            (Vendor::Vulkan, &[ToolKind::Dxc, ToolKind::Glslc]),
+            (Vendor::Amd, &[ToolKind::Dxc, ToolKind::Glslc]),
+        ],
+        other_compiler: None,
+        emits: &[Emit::Device],
+        std_option: "-std",
+        editor_flags: &[],
+        first_run: (300, 256),
+        sample: Sample { extension: "hlsl", text: include_str!("samples/trial.hlsl") },
+        starter_targets: &["vulkan1.2"],
+        trials: &[(10, "HLSL for Vulkan", "vulkan1.2"), (12, "HLSL with AMD figures", "gfx1030")],
+    },
 ];
 
 impl Language {
@@ -211,6 +254,12 @@ impl Language {
     #[doc(hidden)]
     pub fn starter_targets(self) -> &'static [&'static str] {
         self.row().starter_targets
+    }
+
+    /// Whether it is compiled to SPIR-V for Vulkan, whatever the target.
+    #[doc(hidden)]
+    pub fn is_shader(self) -> bool {
+        self.reaches(Vendor::Vulkan)
     }
 
     /// Whether it can be built for this vendor's GPUs.
@@ -275,11 +324,21 @@ pub enum ToolKind {
     Nvcc,
     Ocloc,
     Gcc,
+    Glslc,
+    Glslang,
+    Dxc,
 }
 
 impl ToolKind {
-    pub const NAMES: [(&str, Self); 4] =
-        [("clang", Self::Clang), ("nvcc", Self::Nvcc), ("ocloc", Self::Ocloc), ("gcc", Self::Gcc)];
+    pub const NAMES: [(&str, Self); 7] = [
+        ("clang", Self::Clang),
+        ("nvcc", Self::Nvcc),
+        ("ocloc", Self::Ocloc),
+        ("gcc", Self::Gcc),
+        ("glslc", Self::Glslc),
+        ("glslang", Self::Glslang),
+        ("dxc", Self::Dxc),
+    ];
 
     pub fn name(self) -> &'static str {
         Self::NAMES[self as usize].0
@@ -309,7 +368,7 @@ impl ToolKind {
                 "CUDAHOSTCXX",
                 "NVCC_PREPEND_FLAGS",
             ],
-            Self::Ocloc | Self::Gcc => &[],
+            _ => &[],
         }
     }
 }

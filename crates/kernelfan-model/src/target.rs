@@ -75,7 +75,9 @@ impl Arch {
     pub fn missing_figures(&self) -> Option<&'static str> {
         match self.vendor {
             Vendor::Nvidia if self.is_ptx() => Some("PTX gets its registers only when a driver compiles it"),
-            Vendor::Khronos => Some("SPIR-V gets its registers only when a driver compiles it"),
+            Vendor::Khronos | Vendor::Vulkan => {
+                Some("SPIR-V gets its registers only when a driver compiles it")
+            }
             _ => None,
         }
     }

@@ -9,6 +9,7 @@
 //! Internal to kernelfan: this API may change in any release.
 
 mod declaration;
+mod glsl;
 mod host_code;
 mod lexer;
 mod lowered;
@@ -17,6 +18,7 @@ mod outline;
 mod syntax;
 mod text;
 
+pub use glsl::Shader;
 pub use host_code::host_code;
 pub use lexer::Name;
 pub use lowered::Lowered;

@@ -92,7 +92,7 @@ impl Draft {
     fn codes(&mut self, compile: &ListedCompile, call: &CompilerCall) -> Result<Vec<Code>, String> {
         Ok(match (archs::codes(compile), call.driver) {
             (codes, _) if !codes.is_empty() => codes,
-            (_, Driver::Clang | Driver::Gcc) => archs::shorthand("gfx906"),
+            (_, Driver::Clang | Driver::Gcc | Driver::Glslc) => archs::shorthand("gfx906"),
             (_, Driver::Hipcc) => archs::shorthand("native"),
             (_, Driver::Nvcc) => {
                 let known = self.default_archs.entry(call.program.clone());

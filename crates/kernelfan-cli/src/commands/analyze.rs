@@ -12,7 +12,7 @@ use super::{figure_table, ranking};
 use crate::args::{AnalyzeArgs, GlobalOptions, Ranking};
 use crate::exit::ExitStatus;
 use crate::files::destination::{Content, Destination};
-use crate::render::figures::cell;
+use crate::render::figures::{cell, drivers_note};
 use crate::render::table::{Format, Table};
 use crate::render::terminal;
 use crate::render::terminal::{counted, say};
@@ -49,6 +49,9 @@ pub(crate) fn run(options: &GlobalOptions, args: &AnalyzeArgs) -> Result<ExitSta
         is_sound &= comparison.is_success();
     } else if args.save_baseline.is_none() {
         print(report.units(), &args.ranking, &Disassembler::new(&project)?, options.format)?;
+    }
+    if let Some(note) = drivers_note(report.units().iter().flat_map(Unit::functions)) {
+        terminal::print_stderr(&note);
     }
     let missing: BTreeSet<_> = report
         .units()

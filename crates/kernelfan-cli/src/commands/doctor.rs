@@ -107,5 +107,5 @@ fn print_route(name: &str, unit: &Unit) {
         lines.extend(unit.diagnostics().lines().take(8).map(Into::into));
         lines.extend(problem.hint.iter().map(|hint| format!("hint: {hint}")));
     }
-    say!("{name:22}{:9}{style}{word:9}{style:#}{}", unit.target().name(), lines.join("\n    "));
+    say!("{name:23}{:11}{style}{word:9}{style:#}{}", unit.target().name(), lines.join("\n    "));
 }

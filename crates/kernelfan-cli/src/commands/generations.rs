@@ -28,7 +28,9 @@ pub(crate) struct Gap {
 /// nothing works is left out, since its trials already say what is missing.
 pub(crate) fn gaps(options: &GlobalOptions, folder: &Path, trials: &[Unit]) -> Result<Vec<Gap>> {
     let language = |vendor: Vendor| -> Option<Language> {
-        let works = |unit: &&Unit| unit.status().is_success() && unit.target().vendor() == vendor;
+        let works = |unit: &&Unit| {
+            unit.status().is_success() && !unit.language().is_shader() && unit.target().vendor() == vendor
+        };
         trials.iter().find(works).map(Unit::language)
     };
     let product = |arch: &Gpu| {

@@ -19,6 +19,10 @@ pub(crate) fn manifest(name: &str, units: &[Unit]) -> Result<(String, BTreeSet<&
     let nvidia = [&nvidia[..], &[("cuda-version", cuda)]].concat();
     for unit in units {
         let (needed, missing) = match (unit.language(), unit.target().vendor()) {
+            (language, vendor) if language.is_shader() => (
+                vec![("shaderc", "*"), ("spirv-tools", "*")],
+                (vendor == Vendor::Amd).then_some("Mesa's RADV"),
+            ),
             (Language::OpenCl, Vendor::Amd) => (AMD.into(), None),
             (Language::OpenCl, Vendor::Khronos) => (vec![CLANG, ("spirv-tools", "*")], None),
             (Language::OpenCl, Vendor::Nvidia) => ([&nvidia[..], &[CLANG]].concat(), Some("libclc")),

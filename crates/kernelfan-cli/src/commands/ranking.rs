@@ -8,7 +8,7 @@ use kernelfan::{Disassembler, Figure, Function, InstructionMix, Unit, VariantVal
 use rayon::prelude::*;
 
 use crate::args::Ranking;
-use crate::render::figures::{figures, worst_first};
+use crate::render::figures::{figures, variant_of, worst_first};
 use crate::render::terminal;
 
 /// The names of the instruction mix's counts, in their order. `shared` alone is the figure for memory.
@@ -44,7 +44,7 @@ pub(crate) fn rows<'a>(
         unit.functions().iter().map(move |function| Row {
             unit,
             function,
-            variant: unit.variant(),
+            variant: variant_of(unit, function),
             mix: None,
         })
     };
@@ -65,7 +65,12 @@ pub(crate) fn rows<'a>(
         .iter()
         .map(|key| key.strip_prefix('-').map_or((&**key, false), |name| (name, true)))
         .collect();
-    let variant_keys: BTreeSet<_> = units.iter().flat_map(|unit| unit.variant().into_keys()).collect();
+    let variant_keys: BTreeSet<_> = units
+        .iter()
+        .flat_map(of_unit)
+        .flat_map(|row| row.variant.into_keys())
+        .chain(units.iter().flat_map(|unit| unit.variant().into_keys()))
+        .collect();
     let used = || conditions.iter().flat_map(Condition::names).chain(keys.iter().map(|(name, _)| *name));
     for name in used().filter(|name| !variant_keys.contains(*name)) {
         let mut known: Vec<&str> = own_names().collect();

@@ -6,7 +6,7 @@ use std::fmt::{Result, Write};
 use kernelfan::{Cause, Report, Severity, Unit};
 
 use super::{FunctionRow, Names};
-use crate::render::figures::{has_low_occupancy, in_words, severity};
+use crate::render::figures::{drivers_note, has_low_occupancy, in_words, severity};
 use crate::render::markup::Text;
 use crate::render::terminal::{abridged_to, counted};
 
@@ -93,6 +93,7 @@ pub(super) fn write(page: &mut String, report: &Report, rows: &[FunctionRow], na
         items.push(item("warn", &format!(" href=# data-row={position}"), &words, &rest));
     }
     items.extend(items.is_empty().then(|| item("good", "", &all_clear(rows), "")));
+    items.extend(drivers_note(rows.iter().map(|row| row.function)).map(|note| item("none", "", "", &note)));
     let mut unknown = BTreeMap::<_, BTreeSet<_>>::new();
     for (why, unit) in report.units().iter().filter_map(|unit| Some((unit.missing_figures()?, unit))) {
         unknown.entry(why).or_default().insert(unit.target().name());

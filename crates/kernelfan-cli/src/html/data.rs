@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::listings::Listings;
 use super::{FunctionRow, Names};
-use crate::render::figures::{TO_GAIN, figure_names, figures, in_words, meaning, to_gain};
+use crate::render::figures::{TO_GAIN, figure_names, figures, in_words, meaning, to_gain, variant_of};
 use crate::render::graph;
 use crate::render::terminal::{shell_line, verdict};
 
@@ -48,7 +48,7 @@ fn of_row(FunctionRow { unit, function, targets }: &FunctionRow, names: &Names) 
     json!({
         "kernel": unit.kernel(),
         "source": unit.source().to_string_lossy(),
-        "variant": unit.variant(),
+        "variant": variant_of(unit, function),
         "name": function.name,
         "shortName": names[&*function.name],
         "targets": targets,

@@ -1,6 +1,8 @@
 //! A function's figures as the cells of a table and in words, and how bad they are.
 
-use kernelfan::{Figure, Function, Vendor};
+use std::collections::{BTreeMap, BTreeSet};
+
+use kernelfan::{Figure, Function, Unit, VariantValue, Vendor};
 
 pub(crate) const TO_GAIN: &str = "fewer, to gain";
 pub(crate) const MIX: &str = "v/s/mem/sh/br";
@@ -32,6 +34,22 @@ pub(crate) fn severity(function: &Function) -> u32 {
     let (spills, scratch) = (function.spills.unwrap_or(0), function.scratch.unwrap_or(0));
     let memory = (1.0 + f64::from(scratch.max(spills)) / 4.0).log2() * 12.0;
     (lost.pow(3) / 10_000).max(memory as u32 + if spills > 0 { 15 } else { 0 })
+}
+
+/// The values of the unit's variant, and of the function's specialisation constants.
+pub(crate) fn variant_of(unit: &Unit, function: &Function) -> BTreeMap<String, VariantValue> {
+    let constants = function.constants().map(|(name, value)| (name.into(), VariantValue::new(value)));
+    unit.variant().into_iter().chain(constants).collect()
+}
+
+/// Says which drivers gave the figures of the shaders among `functions`.
+pub(crate) fn drivers_note<'a>(functions: impl Iterator<Item = &'a Function>) -> Option<String> {
+    let drivers = Vec::from_iter(BTreeSet::from_iter(
+        functions.filter_map(|function| function.figures_from.as_deref()),
+    ));
+    (!drivers.is_empty()).then(|| {
+        format!("The figures of shaders are from {}. Another driver's differ.", drivers.join(" and "))
+    })
 }
 
 /// Whether it has any figure. PTX and SPIR-V have only names.

@@ -22,7 +22,7 @@ use crate::{CompilePlan, HostTarget, PlanRequest, Toolchains};
 
 type Backend = fn(&Toolchains, &PlanRequest) -> Result<CompilePlan, Problem>;
 
-const BACKENDS: [(Language, Vendor, Backend); 7] = [
+const BACKENDS: [(Language, Vendor, Backend); 11] = [
     (Language::OpenCl, Vendor::Amd, opencl_amd::plan),
     (Language::OpenCl, Vendor::Nvidia, opencl_nvidia::plan),
     (Language::OpenCl, Vendor::Intel, opencl_intel::plan),
@@ -30,6 +30,10 @@ const BACKENDS: [(Language, Vendor, Backend); 7] = [
     (Language::Hip, Vendor::Amd, hip::plan),
     (Language::Cuda, Vendor::Nvidia, cuda),
     (Language::OpenMp, Vendor::Amd, openmp),
+    (Language::Glsl, Vendor::Vulkan, crate::vulkan::plan),
+    (Language::Glsl, Vendor::Amd, crate::vulkan::plan),
+    (Language::Hlsl, Vendor::Vulkan, crate::vulkan::plan),
+    (Language::Hlsl, Vendor::Amd, crate::vulkan::plan),
 ];
 
 pub fn of(language: Language, vendor: Vendor) -> Option<Backend> {

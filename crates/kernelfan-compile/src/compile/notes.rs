@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kernelfan_engine::Outcome;
-use kernelfan_inspect::CalleeSpills;
+use kernelfan_inspect::{CalleeSpills, Function};
 use serde::{Deserialize, Serialize};
 
 /// It is stored with the result, so a cache hit has it too.
@@ -19,6 +19,9 @@ pub struct Notes {
     pub failed_archs: Vec<String>,
     /// The spills of called functions by arch, once they have been determined.
     pub callee_spills: Option<BTreeMap<String, CalleeSpills>>,
+    /// A shader's entry points, once for each combination of constants, with the figures that a driver gave.
+    #[serde(default)]
+    pub driver_figures: Option<Vec<Function>>,
 }
 
 /// The result of a whole compile.

@@ -14,6 +14,9 @@ impl Compile {
     pub fn functions(&self, bytes: &[u8], log: &str, notes: &Notes) -> Result<Vec<Vec<Function>>, Damage> {
         let PlanRequest { options, archs } = &self.plan.request;
         let of_callees = |arch: &Arch| notes.callee_spills.as_ref()?.get(&*arch.id);
+        if let Some(functions) = notes.driver_figures.as_ref().filter(|functions| !functions.is_empty()) {
+            return Ok(vec![functions.clone()]);
+        }
         if options.emit != Emit::Object {
             let spills = Spills { ptxas_log: log, of_callees: of_callees(&archs[0]) };
             return Ok(vec![inspect::functions(bytes, self.expected(&archs[0]), spills)?]);
@@ -78,7 +81,12 @@ impl Compile {
             DeviceLinking::Relocatable => arch.vendor == Vendor::Amd,
             DeviceLinking::Optimized => true,
         };
-        arch.missing_figures().or(is_unlinked.then_some("its machine code is made only in the device link"))
+        let lacks_driver = options.language.is_shader() && !kernelfan_gpu::HAS_RADV_JOB;
+        let lacks_driver =
+            lacks_driver.then_some("RADV runs only on Linux, and with kernelfan's feature `vulkan`");
+        arch.missing_figures()
+            .or(lacks_driver)
+            .or(is_unlinked.then_some("its machine code is made only in the device link"))
     }
 
     fn host_object<'a>(&self, bytes: &'a [u8]) -> Result<HostObject<'a>, Damage> {
@@ -90,6 +98,7 @@ impl Compile {
         let (options, target_id) = (&self.plan.request.options, &*arch.id);
         let machine = arch.gpu().and_then(|gpu| gpu.machine());
         match arch.vendor {
+            _ if options.language.is_shader() => Expected::Spirv,
             Vendor::Amd if options.emit == Emit::Executable => Expected::Executable { machine, target_id },
             Vendor::Amd => Expected::CodeObject { machine, target_id },
             Vendor::Nvidia if arch.is_ptx() => Expected::Ptx(target_id),

@@ -120,7 +120,7 @@ impl Compile {
     pub fn output_name(&self) -> String {
         let (archs, emit) = (&self.plan.request.archs, self.plan.request.options.emit);
         let of_call = if emit == kernelfan_model::Emit::Ptx { ".ptx" } else { ".o" };
-        format!("out{}", archs.first().map_or(of_call, |arch| extension(emit, arch)))
+        format!("out{}", archs.first().map_or(of_call, |arch| extension(&self.plan.request.options, arch)))
     }
 
     fn stage_runs(&self) -> Vec<StageRun<'_>> {

@@ -35,10 +35,17 @@ const IRRELEVANT_LIBRARIES: [&str; 16] = [
 ];
 /// The magic bytes of a program on Linux, Windows and macOS. Any other file is a script.
 const BINARY_STARTS: [&[u8]; 4] = [b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
-/// The drivers of clang, GCC, nvcc and ocloc each hold one of these, and a program that only calls them does not.
+/// The drivers of clang, GCC, nvcc, ocloc and the shader compilers each hold one of these, and a program that only calls them does not.
 /// GCC's is a message, since a text that it copies may be stored in pieces, as in Ubuntu's GCC 13.
-const DRIVER_MARKS: [&str; 4] =
-    ["CCC_OVERRIDE_OPTIONS", "Using built-in specs", "Cuda compiler driver", "oclocInvoke"];
+const DRIVER_MARKS: [&str; 7] = [
+    "CCC_OVERRIDE_OPTIONS",
+    "Using built-in specs",
+    "Cuda compiler driver",
+    "oclocInvoke",
+    "Usage: glslc",
+    "Usage: glslang",
+    "libdxcompiler",
+];
 /// Microsoft's compiler, and the program with which ROCm starts the clang beside it.
 const DRIVER_NAMES: [&str; 2] = ["cl", "amdllvm"];
 

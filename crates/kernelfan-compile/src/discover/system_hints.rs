@@ -21,6 +21,7 @@ fn hint(system: System, language: Language, vendor: Vendor) -> Option<&'static s
             "no GPU vendor has a compiler for macOS. Write a package on Linux or Windows with `kernelfan package`, and \
              list it under `prebuilt`: build.rs then needs no compiler"
         }
+        _ if language.is_shader() => "install the Vulkan SDK",
         (_, Language::OpenMp, _) | (_, Language::OpenCl, Vendor::Nvidia) => "build this on Linux",
         (_, _, Vendor::Amd) => "install AMD's HIP SDK, and set HIP_PATH if it is not in the usual folder",
         (_, _, Vendor::Nvidia) => {

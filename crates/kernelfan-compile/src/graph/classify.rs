@@ -24,7 +24,10 @@ const CRASHES: [&str; 5] = [
     "internal compiler error",
 ];
 /// Errors about the source that name no place in it.
-const UNPLACED_ERRORS: [&str; 6] = [
+const UNPLACED_ERRORS: [&str; 9] = [
+    "#version: ",
+    "version not supported",
+    "Missing entry point",
     "error: undefined ",
     "error: duplicate symbol",
     "error: <unknown>:",

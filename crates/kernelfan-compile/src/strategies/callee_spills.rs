@@ -43,6 +43,7 @@ pub(super) async fn add(compile: &Compile, mut compiled: Compiled, task: &Task) 
     let (request, mut spills) = (&compile.plan.request, BTreeMap::new());
     let lacks_spills = request.arch().vendor == Vendor::Amd
         && matches!(request.options.emit, Emit::Device | Emit::Object)
+        && !request.options.language.is_shader()
         && compiled.notes.callee_spills.is_none();
     let Some(output) = compiled.outcome.outputs.first().filter(|_| lacks_spills).cloned() else {
         return compiled;

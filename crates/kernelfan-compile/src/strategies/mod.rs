@@ -15,7 +15,7 @@ mod split_pass;
 use kernelfan_engine::{BoxFuture, Outcome, Task};
 
 use crate::compile::{Compile, Compiled};
-use crate::{BitcodeSplit, DriverSplit, Split};
+use crate::{BitcodeSplit, DriverSplit, Split, vulkan};
 
 #[derive(Clone, Copy)]
 enum Strategy<'a> {
@@ -27,6 +27,7 @@ enum Strategy<'a> {
     Bitcode(&'a BitcodeSplit),
     /// The steps that the driver says it would run, with a branch for each arch.
     DriverSteps(&'a DriverSplit),
+    Shader(Option<&'a vulkan::Figures>),
 }
 
 /// Why a strategy gave no result.
@@ -67,6 +68,7 @@ impl Compile {
             Some(Split::Driver(split)) if !plan.ptx_bases.is_empty() => Some(Strategy::SharedPtx(split)),
             Some(Split::Driver(split)) if may_split => Some(Strategy::DriverSteps(split)),
             Some(Split::Bitcode(split)) if may_split => Some(Strategy::Bitcode(split)),
+            Some(Split::Shader(figures)) => return vec![Strategy::Shader(figures.as_deref())],
             _ => None,
         };
         callee_spills::are_likely(self)
@@ -97,7 +99,7 @@ impl Compile {
         match &self.plan.split {
             Some(Split::Bitcode(split)) => drop(bitcode_split::run(self, split, true, task).await),
             Some(Split::Driver(split)) => drop(driver_steps::run(self, split, task).await),
-            None => {}
+            Some(Split::Shader(_)) | None => {}
         }
     }
 
@@ -108,6 +110,7 @@ impl Compile {
                 Strategy::SharedPtx(split) => shared_ptx::run(self, split, task).await,
                 Strategy::Bitcode(split) => bitcode_split::run(self, split, !task.rechecks(), task).await,
                 Strategy::DriverSteps(split) => driver_steps::run(self, split, task).await,
+                Strategy::Shader(figures) => Ok(vulkan::run(self, figures, task).await),
             };
             match result {
                 Ok(compiled) => return compiled,

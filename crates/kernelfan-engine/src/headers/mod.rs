@@ -31,6 +31,8 @@ pub struct SearchPath {
     pub real_folders: Vec<String>,
     /// The order is not known for sure, so every folder counts.
     pub is_unordered: bool,
+    /// A header in quotes is also looked for beside each file further up the chain of includes.
+    pub searches_all_includers: bool,
     /// The preprocessor is GCC's. It looks for precompiled headers, and under `#pragma once` treats files with equal
     /// content and mtime as the same file.
     pub is_gcc: bool,

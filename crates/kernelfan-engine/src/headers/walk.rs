@@ -109,6 +109,12 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let folders: FxHashSet<_> = self.scanned.iter().map(|(folder, _)| folder.clone()).collect();
+            if self.headers.search.searches_all_includers {
+                let names: Vec<_> = self.searched.iter().map(|(_, name, _)| name.clone()).collect();
+                names
+                    .iter()
+                    .for_each(|name| folders.iter().for_each(|folder| self.search(folder, name, true)));
+            }
             for name in macros.tested_anywhere() {
                 folders.iter().for_each(|folder| self.search_derived(folder, name, true));
             }

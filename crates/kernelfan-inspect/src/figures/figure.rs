@@ -71,10 +71,21 @@ pub struct Function {
     /// On AMD: its stack can grow beyond `scratch`, as with recursion or a call through a pointer.
     #[serde(default)]
     pub dynamic_stack: bool,
+    /// For a Vulkan shader, the driver that gave the figures, such as `RADV of Mesa 22.3.6`.
+    #[serde(default)]
+    pub figures_from: Option<String>,
 }
 
 impl Function {
     pub(crate) const UNKNOWN_LIMITS: &str = "this kernelfan does not know the GPU's limits";
+
+    /// The specialisation constants that a shader's figures are for, each by its name or id and with its value.
+    pub fn constants(&self) -> impl Iterator<Item = (&str, &str)> {
+        let list = self.name.split_once('<').filter(|_| self.figures_from.is_some());
+        list.into_iter()
+            .flat_map(|(_, list)| list.trim_end_matches('>').split(", "))
+            .filter_map(|pair| pair.split_once('='))
+    }
 
     /// Whether `name` is its symbol or its name. A name also matches its overloads and template instances.
     #[doc(hidden)]

@@ -56,6 +56,19 @@ pub(crate) fn version(bytes: &[u8]) -> Option<String> {
     Some(format!("{major}.{minor}"))
 }
 
+/// The oldest version of Vulkan that takes the module, unless it is for OpenCL.
+pub(crate) fn vulkan_version(bytes: &[u8]) -> Option<&'static str> {
+    const CAPABILITY: u32 = 2 << 16 | 17;
+    const KERNEL: u32 = 6;
+    let starts = (HEADER_BYTES..).step_by(8).take_while(|at| word(bytes, *at) == Some(CAPABILITY));
+    let capabilities: Vec<_> = starts.filter_map(|at| word(bytes, at + 4)).collect();
+    (!capabilities.contains(&KERNEL)).then_some(match bytes.get(5)? {
+        ..=3 => "vulkan1.1",
+        4 | 5 => "vulkan1.2",
+        _ => "vulkan1.3",
+    })
+}
+
 /// What an argument of the type that this instruction declares is.
 fn argument_type(opcode: u16, operands: &[u8], types: &HashMap<u32, Argument>) -> Option<Argument> {
     const WORKGROUP: u32 = 4;

@@ -61,6 +61,7 @@ pub enum Driver {
     Hipcc,
     /// Also `cc` and `c++`, which may turn out to be clang.
     Gcc,
+    Glslc,
 }
 
 impl Driver {
@@ -70,6 +71,7 @@ impl Driver {
         name.split(['-', '.', '_']).filter(|_| !name.contains("clang-cl")).find_map(|word| match word {
             "nvcc" => Some(Self::Nvcc),
             "clang" | "clang++" | "amdclang" | "amdclang++" => Some(Self::Clang),
+            "glslc" => Some(Self::Glslc),
             "hipcc" => Some(Self::Hipcc),
             "gcc" | "g++" | "cc" | "c++" => Some(Self::Gcc),
             _ => None,
@@ -84,6 +86,8 @@ pub enum Dialect {
     Hip,
     C,
     Cxx,
+    Glsl,
+    Hlsl,
 }
 
 impl Dialect {
@@ -93,6 +97,8 @@ impl Dialect {
             Self::Cuda => Language::Cuda,
             Self::Hip => Language::Hip,
             Self::C | Self::Cxx => Language::OpenMp,
+            Self::Glsl => Language::Glsl,
+            Self::Hlsl => Language::Hlsl,
         }
     }
 
@@ -102,7 +108,7 @@ impl Dialect {
 
     /// As `-x` names it for clang and GCC.
     pub(crate) fn name(self) -> &'static str {
-        ["cuda", "hip", "c", "c++"][self as usize]
+        ["cuda", "hip", "c", "c++", "glsl", "hlsl"][self as usize]
     }
 }
 
@@ -165,7 +171,7 @@ impl CompilerCall {
             [_, _, ..] if role == Role::Input => Err(PassThrough::SeveralSources),
             [_, second, ..] => Err(PassThrough::Option(format!("a second {}", second.name))),
         };
-        let (emit, extension) = output_kind(&options).ok_or(PassThrough::NoCompile)?;
+        let (emit, extension) = output_kind(driver, &options).ok_or(PassThrough::NoCompile)?;
         let source = only(Role::Input)?.ok_or(PassThrough::NoCompile)?;
         let (dialect, named_dialect) = dialect(driver, &program, &options, &source)?;
         let with_extension =
@@ -188,7 +194,9 @@ impl CompilerCall {
                 return Err(PassThrough::Option("a depfile with -odir or a second -MT".into()).into());
             }
             (Some(_), path) if path.as_deref() != Some("-") => Some(DepfileRequest {
-                path: path.unwrap_or_else(|| with_extension(&output, "d")),
+                path: path.unwrap_or_else(|| {
+                    if driver == Driver::Glslc { format!("{output}.d") } else { with_extension(&output, "d") }
+                }),
                 targets,
                 has_system_headers: with_role(Role::Depfile).any(|option| option.name == "-MD"),
                 has_phony_rules,
@@ -314,13 +322,13 @@ impl Reader<'_> {
 }
 
 /// What the call writes, and the extension that it gives an output without a name. `None` if it compiles nothing.
-fn output_kind(options: &[CallOption]) -> Option<(Emit, Option<&'static str>)> {
+fn output_kind(driver: Driver, options: &[CallOption]) -> Option<(Emit, Option<&'static str>)> {
     let has = |name: &str| options.iter().any(|option| option.name == name);
     let is_for_device = options.iter().any(|option| option.name.ends_with("-device-only")) || has("--genco");
     Some(match DEVICE_PHASES.iter().find(|(name, _)| has(name)) {
         _ if ["-E", "-M", "-MM"].into_iter().any(has) => return None,
         Some(&(name, extension)) => (if name == "-ptx" { Emit::Ptx } else { Emit::Device }, Some(extension)),
-        None if is_for_device => (Emit::Device, None),
+        None if is_for_device || driver == Driver::Glslc => (Emit::Device, None),
         None => {
             options.iter().find(|option| option.role == Role::Phase).map(|_| (Emit::Object, Some("o")))?
         }
@@ -338,7 +346,17 @@ fn dialect(
     let named = applying.filter(|option| option.role == Role::Language).last();
     let named = named.and_then(|option| option.value.clone()).filter(|name| name != "none");
     let name = named.as_deref().unwrap_or_else(|| file_name(source).rsplit_once('.').unwrap_or_default().1);
+    // For glslc too, these are about the files after them.
+    let mut after_source = options.iter().skip_while(|option| option.role != Role::Input);
+    let is_late =
+        after_source.any(|option| option.name.starts_with("-fshader-stage") || option.role == Role::Language);
     let dialect = match (driver, name) {
+        (Driver::Glslc, _) if is_late => {
+            return Err(PassThrough::Option("a stage or -x after the source".into()));
+        }
+        (Driver::Glslc, "hlsl") => Dialect::Hlsl,
+        (Driver::Glslc, "spvasm") => return Err(PassThrough::OtherLanguage(name.into())),
+        (Driver::Glslc, _) => Dialect::Glsl,
         (Driver::Nvcc, "cu") | (Driver::Clang, "cu" | "cuda") => Dialect::Cuda,
         (Driver::Clang, "hip") | (Driver::Hipcc, "hip" | "cu" | "cpp" | "cxx" | "cc") => Dialect::Hip,
         // It would hand the source to a host compiler whose C mode has not been examined.

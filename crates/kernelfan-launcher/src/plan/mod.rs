@@ -11,7 +11,7 @@ use kernelfan_compile::backends::clang_steps;
 use kernelfan_compile::discover::programs::{is_launcher_link, variable};
 use kernelfan_compile::graph::Tracking;
 use kernelfan_compile::plan::{CompilePlan, Split};
-use kernelfan_compile::{CompileOptions, PlanRequest, SourcePositions, Toolchains, words};
+use kernelfan_compile::{CompileOptions, PlanRequest, SourcePositions, Toolchains, vulkan, words};
 use kernelfan_engine::os::{self, NULL_DEVICE};
 use kernelfan_engine::path::{file_name, is_bare_name};
 use kernelfan_engine::{Engine, Inputs, Key, PathState};
@@ -58,6 +58,10 @@ pub(crate) fn plan(engine: &Arc<Engine>, call: &Invocation) -> Result<CallPlan, 
     };
     let DriverPlan { mut plan, toolchain, host } = match call.driver {
         Driver::Nvcc => nvcc::plan(&toolchains, &request, &program, call)?,
+        Driver::Glslc => {
+            let plan = vulkan::glslc_plan(&toolchains, &request, &program, command(&program, call))?;
+            DriverPlan { toolchain: plan.tools.clone(), plan, host: program }
+        }
         Driver::Gcc if !gcc::is_clang(&toolchains, &program)? => {
             gcc::plan(&toolchains, &request, &program, call)?
         }

@@ -16,12 +16,16 @@ fn plain_target<'a>(request: &'a DepfileRequest, call: &'a CompilerCall) -> Opti
     // GCC leaves out a leading `./`, and both it and clang escape other characters.
     let is_plain = !target.starts_with("./")
         && target.chars().all(|char| char.is_ascii_alphanumeric() || "_-+=,./@".contains(char));
-    (is_plain || call.driver == Driver::Nvcc).then_some(target)
+    (is_plain || has_any_target(call)).then_some(target)
 }
 
-/// GCC and clang break their lines by the target's length, and nvcc does not.
+/// Whether the compiler writes a target as it is. GCC and clang also break their lines by its length.
+fn has_any_target(call: &CompilerCall) -> bool {
+    matches!(call.driver, Driver::Nvcc | Driver::Glslc)
+}
+
 fn stand_in(target: &str, call: &CompilerCall) -> String {
-    STAND_IN.repeat(if call.driver == Driver::Nvcc { 1 } else { target.len() })
+    STAND_IN.repeat(if has_any_target(call) { 1 } else { target.len() })
 }
 
 /// Each target of the stored text, after `-MT` or `-MQ`, and then `-MP` if the call has that.

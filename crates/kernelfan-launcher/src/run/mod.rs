@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use kernelfan_compile::graph::{Runner, Step, Stored, combine};
 use kernelfan_compile::strategies::driver_steps;
-use kernelfan_compile::{Compile, DriverSteps, Word};
+use kernelfan_compile::{Compile, DriverSteps, Word, vulkan};
 use kernelfan_engine::{Blob, Ending, KEY_VERSION, Key, LEFT_OUT, Outcome, Role, Task};
 use kernelfan_model::PassThrough;
 
@@ -71,7 +71,12 @@ pub(crate) async fn call_result(
     let outcome = match call.settings().any(CallOption::is_native) {
         true => Box::pin(produce).await,
         false => {
-            let produce = Box::pin(unless_reworded(compile, key, task, produce));
+            let produce = Box::pin(async {
+                match call.driver {
+                    Driver::Glslc => vulkan::unless_unreached(compile, key, task, produce).await,
+                    _ => unless_reworded(compile, key, task, produce).await,
+                }
+            });
             task.cached_if(with_source, &Default::default(), produce, Outcome::succeeded).await
         }
     };

@@ -20,7 +20,8 @@ const PRAGMAS_THAT_DEFINE: [&str; 2] = ["GCC target", "GCC optimize"];
 
 pub(super) fn steps(compile: &Compile, call: &Invocation, runner: &mut Runner) -> CallSteps {
     let (plain, is_nvcc) = (&compile.plan.stages[0].commands[0], call.driver == Driver::Nvcc);
-    let colour = (!is_nvcc && !messages::chooses_colour(call)).then_some(messages::COLOUR);
+    let colour = (!is_nvcc && call.driver != Driver::Glslc && !messages::chooses_colour(call))
+        .then_some(messages::COLOUR);
     // nvcc's command has that switch already, if the call asks for a depfile.
     let listing = |switch: &str, options: Vec<String>, file: &str| {
         let switch = Some(switch).filter(|_| !is_nvcc || call.depfile.is_none());

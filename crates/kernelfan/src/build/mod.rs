@@ -116,6 +116,14 @@ impl Build {
         self
     }
 
+    /// Gives shaders figures for each of these values of a specialisation constant, overriding the manifest.
+    pub fn specialize(mut self, constant: &str, values: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.selection
+            .settings
+            .specialize(constant, values.into_iter().map(|value| value.to_string()).collect());
+        self
+    }
+
     /// Runs at most this many compilers at once.
     pub fn jobs(mut self, jobs: NonZero<usize>) -> Self {
         self.jobs = Some(jobs);

@@ -68,6 +68,9 @@ impl Disassembler {
         let code = CodeFile::of(unit)?;
         let listing = |text, start, end| Ok(RawListing { text, start, end });
         match unit.target().vendor() {
+            Vendor::Amd if unit.language().is_shader() => {
+                listing(self.radv_listing(unit)?, |symbol| format!("\n<{symbol}>:"), "\n\n<")
+            }
             Vendor::Amd if needs_assembly(unit) => {
                 listing(assembly(unit)?, |symbol| format!("\n{symbol}: "), "\n\t.section")
             }
@@ -90,10 +93,11 @@ impl Disassembler {
                 let text = intel(unit, self.tool(unit, "ocloc")?, &code.path)?;
                 listing(text, |symbol| format!("\n<{symbol}>:"), "\n\n<")
             }
-            _ => {
-                let text = output(self.tool(unit, "spirv-dis")?.arg("--no-indent").arg(&code.path))?;
-                listing(text, |symbol| format!("\n%{symbol} = OpFunction "), "\nOpFunctionEnd")
-            }
+            _ => listing(
+                self.spirv_listing(unit, &code)?,
+                |symbol| format!("\n%{symbol} = OpFunction "),
+                "\nOpFunctionEnd",
+            ),
         }
     }
 }

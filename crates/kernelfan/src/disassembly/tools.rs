@@ -1,5 +1,6 @@
 //! Finds and runs the programs that list code.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use kernelfan_engine::os::{ProcessGroup, TemporaryFolder};
 use kernelfan_engine::path::RealPath;
+use kernelfan_engine::{Blob, Need, Task};
 
 use super::Disassembler;
 use crate::{Error, ErrorKind, Function, Result, Unit};
@@ -57,6 +59,54 @@ impl Disassembler {
             _ => "sudo apt-get install llvm-19",
         };
         found.map(Command::new).ok_or_else(|| tool_error(format!("{name} is not installed")).with_hint(hint))
+    }
+
+    pub(super) fn spirv_listing(&self, unit: &Unit, code: &CodeFile) -> Result<String> {
+        output(self.tool(unit, "spirv-dis")?.arg("--no-indent").arg(&code.path))
+    }
+
+    /// What RADV makes of each of a shader's functions, with headings and labels like llvm-objdump's.
+    pub(super) fn radv_listing(&self, unit: &Unit) -> Result<String> {
+        let is_compute = kernelfan_gpu::HAS_RADV_JOB && unit.missing_figures().is_none();
+        let lack = || {
+            tool_error(format!(
+                "there are no instructions: {}",
+                unit.missing_figures().unwrap_or("RADV cannot run")
+            ))
+        };
+        let radv = is_compute.then(|| self.toolchains.radv(&unit.target().arch)).ok_or_else(lack)?;
+        let (radv, code) =
+            (radv.map_err(|problem| tool_error(problem.message))?, Blob::new(unit.device_code()?));
+        let selected = unit
+            .functions()
+            .iter()
+            .filter(|function| self.function.as_ref().is_none_or(|name| function.is_named(name)));
+        let all = BTreeSet::from_iter(
+            selected.map(|function| Vec::from_iter(function.symbol.split('@').skip(1).map(String::from))),
+        );
+        let engine = &self.toolchains.engine;
+        let task = Task::new(
+            engine.clone(),
+            Need { priority: 0, memory: 256 << 20 },
+            unit.planned.settings.timeout,
+            || (),
+        );
+        let mut text = String::new();
+        for constants in all {
+            let (radv, code, task) = (radv.clone(), code.clone(), task.clone());
+            let report =
+                engine.machine().wait(async move { radv.compile([&code; 2], &constants, true, &task).await });
+            let failed = || tool_error(format!("RADV failed: {:?} {}", report.ending, report.log));
+            let own = String::from_utf8_lossy(report.outputs.first().ok_or_else(failed)?.bytes());
+            let lines = own.lines().filter(|line| !line.is_empty() && !line.starts_with(';'));
+            for line in
+                lines.map(|line| line.split(';').next().unwrap_or_default().trim_end().replace(" BB", " L"))
+            {
+                let line = line.strip_prefix("BB").map_or(line.clone(), |number| format!("L{number}"));
+                text.extend([if line.starts_with('<') { "\n" } else { "" }, &line, "\n"]);
+            }
+        }
+        Ok(text)
     }
 
     /// With each instruction's address in a comment, and with labels for branches.

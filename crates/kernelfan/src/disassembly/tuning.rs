@@ -55,6 +55,12 @@ impl Disassembler {
     /// The instruction mix of each of the unit's functions, by its symbol, for AMD and NVIDIA. It is kept in the cache.
     pub fn instruction_mixes(&self, unit: &Unit) -> Result<BTreeMap<String, InstructionMix>> {
         let key = Key::new("instruction mix 1").part(Digest::of(&unit.device_code()?));
+        // A shader's code is the same for every GPU, driver and constant.
+        let shaders = unit
+            .functions()
+            .iter()
+            .filter_map(|function| Some([function.figures_from.as_ref()?, &function.symbol]));
+        let key = key.part(unit.target().arch()).list(shaders.flatten());
         let mixes = self.toolchains.probe(key, |probe| {
             let all = CodeFile::of(unit).and_then(|file| self.read_code(unit, &file, &[]));
             let all = all.inspect_err(|_| probe.forget()).map_err(|error| error.to_string())?;
@@ -67,6 +73,9 @@ impl Disassembler {
     /// SPIR-V. For a cubin's PTX, build the unit with `emit = "ptx"`.
     pub fn intermediate(&self, unit: &Unit) -> Result<String> {
         let target = unit.target();
+        if unit.language().is_shader() {
+            return self.spirv_listing(unit, &CodeFile::of(unit)?);
+        }
         if target.arch.is_ptx() || target.vendor() == Vendor::Khronos {
             return self.list(unit);
         }
@@ -102,6 +111,7 @@ impl Disassembler {
 
     fn read_code(&self, unit: &Unit, file: &CodeFile, nvdisasm_options: &[&str]) -> Result<Vec<Code>> {
         match unit.target().vendor() {
+            Vendor::Amd if unit.language().is_shader() => Ok(amd_text::functions(&self.radv_listing(unit)?)),
             Vendor::Amd if needs_assembly(unit) => Ok(amd_text::functions(&assembly(unit)?)),
             Vendor::Amd => Ok(amd_text::functions(&output(self.objdump(unit)?.arg(&file.path))?)),
             Vendor::Nvidia if !unit.target().arch.is_ptx() => {

@@ -1,6 +1,7 @@
 //! Imports what other builds made or describe: ready-made device code, packages, and compilation databases.
 
 mod manifest_from_database;
+mod shaders;
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
@@ -28,6 +29,7 @@ use crate::{Build, Error, Function, Language, Report, Result, Status, Target, Un
 const LARGEST_FILE: u64 = 4 << 30;
 
 /// One piece of code, and what was read from it.
+#[derive(Clone)]
 struct Piece {
     identity: ReadyMade,
     code: Vec<u8>,
@@ -37,6 +39,8 @@ struct Piece {
     is_unlinked: bool,
     /// The symbols of its host object, if it has no machine code yet and so no `functions`.
     symbols: Option<Arc<KernelSymbols>>,
+    /// Why the driver gave a shader no figures, and what it printed.
+    problem: Option<(crate::Problem, String)>,
 }
 
 impl Piece {
@@ -45,6 +49,7 @@ impl Piece {
             identity,
             is_unlinked: is_relocatable(&code),
             symbols: None,
+            problem: None,
             code,
             file_size: file_size as u64,
             functions,
@@ -115,6 +120,7 @@ impl Build {
         reader.apply_linked_code();
         let Reader { pieces, mut unbuilt, mut unreadable, mut warnings, .. } = reader;
         let selection = self.selection()?;
+        let pieces = self.for_amd_targets(pieces, &selection)?;
         let identities: Vec<_> = pieces.iter().map(|piece| &piece.identity).collect();
         let ReadyMadePlan { units: planned, has_all_kernels, unused_budgets } = if pieces.is_empty() {
             ReadyMadePlan::default()
@@ -124,18 +130,21 @@ impl Build {
         let is_partial = planned.iter().any(Option::is_none) || !unbuilt.is_empty() || !unreadable.is_empty();
         let archs: BTreeSet<_> = identities.iter().map(|piece| piece.target.arch().to_owned()).collect();
         let folders = Arc::new(Folders { root, out_dir: ".".into() });
-        let unit = |(planned, Piece { code, functions, file_size, is_unlinked, .. }): (Option<_>, _)| {
-            let mut unit = Unit::new(planned?, folders.clone());
-            let mut compiled = CompileResult::default();
-            compiled.set_output(Digest::of(&code), vec![functions]);
-            (compiled.size, compiled.versions) = (file_size, vec![inspect::versions(&code)]);
-            (compiled.ready_made, compiled.is_unlinked) = (Some(code), is_unlinked);
-            unit.compiled = Some(compiled.into());
-            unit.problem = breach(&unit).map(Into::into);
-            unit.status = if unit.problem.is_some() { Status::Failed } else { Status::Cached };
-            fail_if_unlinked(&mut unit, "link it, and also name the program or library that has it");
-            Some(unit)
-        };
+        let unit =
+            |(planned, Piece { code, functions, file_size, is_unlinked, problem, .. }): (Option<_>, _)| {
+                let mut unit = Unit::new(planned?, folders.clone());
+                let mut compiled = CompileResult::default();
+                compiled.set_output(Digest::of(&code), vec![functions]);
+                (compiled.size, compiled.versions) = (file_size, vec![inspect::versions(&code)]);
+                (compiled.ready_made, compiled.is_unlinked) = (Some(code), is_unlinked);
+                let (problem, log) = problem.unzip();
+                compiled.diagnostics = log.unwrap_or_default();
+                unit.compiled = Some(compiled.into());
+                unit.problem = problem.or_else(|| breach(&unit)).map(Into::into);
+                unit.status = if unit.problem.is_some() { Status::Failed } else { Status::Cached };
+                fail_if_unlinked(&mut unit, "link it, and also name the program or library that has it");
+                Some(unit)
+            };
         let units: Vec<_> = planned.into_iter().zip(pieces).filter_map(unit).collect();
         let selected = NameSelector::new(&selection.kernels)?;
         unbuilt.retain(|(name, _)| selected.selects(&[name]));
@@ -241,6 +250,7 @@ impl Reader {
                 functions,
                 is_unlinked: true,
                 symbols,
+                problem: None,
             });
         }
         Ok(())
@@ -319,6 +329,7 @@ impl Reader {
                     _ if is_hip_spirv => Language::Hip,
                     Vendor::Nvidia => Language::Cuda,
                     Vendor::Amd => Language::Hip,
+                    Vendor::Vulkan => Language::Glsl,
                     _ => Language::OpenCl,
                 };
                 let target = Target::of_arch(&arch, vendor, &arch);
@@ -357,11 +368,25 @@ impl Reader {
             let is_alone = images.len() == 1;
             for code in images {
                 let (vendor, arch, functions) = describe(&code).map_err(damaged)?;
+                // A shader's module is the same for all targets, and gets figures for those that the call names.
+                let is_same = |piece: &Piece| piece.identity.kernel == unit.kernel && piece.code == *code;
+                if vendor == Vendor::Vulkan
+                    && self
+                        .pieces
+                        .iter()
+                        .rev()
+                        .take_while(|piece| piece.identity.kernel == unit.kernel)
+                        .any(is_same)
+                {
+                    continue;
+                }
                 if is_alone || arch == unit.arch {
                     let named = Target::parse(&unit.target).ok().and_then(|mut targets| targets.pop());
                     let target = named
                         .filter(|target| target.arch() == unit.arch)
                         .unwrap_or_else(|| Target::of_arch(&unit.target, vendor, &unit.arch));
+                    let target =
+                        if vendor == Vendor::Vulkan { Target::of_arch(&arch, vendor, &arch) } else { target };
                     let (file, language) = (from_root(&self.root, path), unit.language.parse()?);
                     let identity = ReadyMade {
                         kernel: unit.kernel.clone(),

@@ -78,6 +78,12 @@ impl Kernel {
         self
     }
 
+    /// Gives a shader figures for each of these values of a specialisation constant, which is a name or an id.
+    pub fn specialize(mut self, constant: &str, values: impl IntoIterator<Item = impl Display>) -> Self {
+        self.settings.specialize(constant, values.into_iter().map(|value| value.to_string()).collect());
+        self
+    }
+
     /// Leaves out the variants that do not compile or that break their budget, in place of failing.
     pub fn drop_failed(mut self, is_on: bool) -> Self {
         self.settings.drop_failed = Some(is_on);

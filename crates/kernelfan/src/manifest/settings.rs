@@ -29,6 +29,7 @@ pub(crate) struct Settings {
     pub(crate) cudart: Option<Cudart>,
     pub(crate) own_arch_list: Option<bool>,
     pub(crate) share_ptx: Option<bool>,
+    pub(crate) specialize: Vec<(String, Vec<String>)>,
     /// Only the call sets this.
     pub(crate) host_target: Option<String>,
     pub(crate) timeout: Option<Duration>,
@@ -56,6 +57,7 @@ impl Settings {
         "cudart",
         "own-arch-list",
         "share-ptx",
+        "specialize",
         "timeout",
         "job-memory",
         "optional",
@@ -99,6 +101,17 @@ impl Settings {
             "emit" => self.emit = Some(value.locate(value.one_of(&EMITS)?)),
             "cudart" => self.cudart = Some(value.one_of(&Cudart::NAMES)?),
             "share-ptx" => self.share_ptx = Some(value.boolean()?),
+            "specialize" => {
+                for constant in value.entries()? {
+                    let word = |item: &Value| match (item.raw.as_bool(), item.raw.as_float()) {
+                        (Some(truth), _) => Ok(truth.to_string()),
+                        (_, Some(number)) => Ok(number.as_str().into()),
+                        _ => item.word(),
+                    };
+                    let values = super::entries::non_empty(&constant, constant.items())?;
+                    self.specialize(constant.key, values.iter().map(word).collect::<Result<_>>()?);
+                }
+            }
             "own-arch-list" => self.own_arch_list = Some(value.boolean()?),
             "timeout" => self.timeout = Some(value.duration()?),
             "job-memory" => self.job_memory = Some(value.size()?),
@@ -133,12 +146,21 @@ impl Settings {
         }
     }
 
+    pub(crate) fn specialize(&mut self, constant: &str, mut values: Vec<String>) {
+        let mut seen = rustc_hash::FxHashSet::default();
+        values.retain(|value| seen.insert(value.clone()));
+        self.specialize.retain(|(known, _)| known != constant);
+        self.specialize.push((constant.into(), values));
+        self.specialize.sort();
+    }
+
     /// Lists append, tables merge by key, and other values replace.
     pub(crate) fn apply(&mut self, layer: &Self) {
         self.include.extend_from_slice(&layer.include);
         self.flags.extend_from_slice(&layer.flags);
         self.budgets.extend_from_slice(&layer.budgets);
         layer.defines.iter().for_each(|(name, text)| self.define(name, text.clone()));
+        layer.specialize.iter().for_each(|(constant, values)| self.specialize(constant, values.clone()));
         macro_rules! replace {
             ($($field:ident),*) => { $( if layer.$field.is_some() { self.$field.clone_from(&layer.$field); } )* };
         }

@@ -18,12 +18,12 @@ pub fn verify_and_load(package: impl AsRef<Path>) -> Result<Verification> {
     let Some(index) = index.as_ref().filter(|_| flaws.is_empty()) else { return Ok(verification) };
     let devices = kernelfan_gpu::survey().devices;
     let units = index.units.iter().map(|unit| {
-        (&*unit.file.path, (std::slice::from_ref(&unit.arch), unit.language == Language::OpenCl.name()))
+        (&*unit.file.path, (std::slice::from_ref(&unit.arch), unit.language.parse::<Language>().ok()))
     });
-    let bundles = index.bundles.iter().map(|bundle| (&*bundle.file.path, (&bundle.archs[..], false)));
+    let bundles = index.bundles.iter().map(|bundle| (&*bundle.file.path, (&bundle.archs[..], None)));
     let files: BTreeMap<_, _> = units.chain(bundles).collect();
     let visited = each_entry(package, |name, content| {
-        let Some(((archs, is_opencl), content)) = files.get(name).zip(content) else { return Ok(()) };
+        let Some(((archs, language), content)) = files.get(name).zip(content) else { return Ok(()) };
         let runs_on = |device: &&str| {
             archs
                 .iter()
@@ -32,7 +32,9 @@ pub fn verify_and_load(package: impl AsRef<Path>) -> Result<Verification> {
         };
         let gpu =
             devices.iter().find_map(|device| device.target.as_deref().filter(runs_on).and(device.arch()));
-        let device = gpu.or(archs.iter().map(String::as_str).find(|arch| *arch == "spirv64"));
+        // Any device takes SPIR-V.
+        let is_shader = language.is_some_and(Language::is_shader);
+        let device = gpu.or(archs.iter().map(String::as_str).find(|arch| is_shader || *arch == "spirv64"));
         let path = name.to_owned();
         match (driver(name), device) {
             (None, _) => untried.push(Untried { path, reason: "it is for the host".into() }),
@@ -42,9 +44,13 @@ pub fn verify_and_load(package: impl AsRef<Path>) -> Result<Verification> {
                 content.read_to_end(&mut code)?;
                 // The extension does not identify the runtime, and CUDA's driver rejects an OpenCL kernel
                 // with a `local` pointer.
-                let driver = if *is_opencl { Driver::OpenCl } else { driver };
+                let driver = match language {
+                    _ if is_shader => Driver::Vulkan,
+                    Some(Language::OpenCl) => Driver::OpenCl,
+                    _ => driver,
+                };
                 match kernelfan_gpu::load(driver, device, &code) {
-                    Ok(()) => loaded.push(Loaded { path, device: device.into() }),
+                    Ok(device) => loaded.push(Loaded { path, device }),
                     Err(error @ kernelfan_gpu::Error::Unavailable { .. }) => {
                         untried.push(Untried { path, reason: error.to_string() })
                     }

@@ -138,7 +138,7 @@ impl Draft<'_> {
                         .collect(),
                     position: unit.position,
                     versions: unit.versions.clone(),
-                    functions: unit.functions.iter().map(Into::into).collect(),
+                    functions: super::IndexedFunction::all(&unit.functions),
                 });
             }
         }

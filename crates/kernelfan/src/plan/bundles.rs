@@ -88,12 +88,13 @@ pub(super) fn plan(
 }
 
 fn takes(format: BundleFormat, unit: &PlannedUnit) -> bool {
-    matches!(
-        (format, unit.settings.options.emit, unit.target.vendor()),
-        (BundleFormat::Hip, Emit::Device, Vendor::Amd)
-            | (BundleFormat::Fatbin, Emit::Device, Vendor::Nvidia)
-            | (BundleFormat::Archive | BundleFormat::Shared, Emit::Object, _)
-    )
+    !unit.settings.options.language.is_shader()
+        && matches!(
+            (format, unit.settings.options.emit, unit.target.vendor()),
+            (BundleFormat::Hip, Emit::Device, Vendor::Amd)
+                | (BundleFormat::Fatbin, Emit::Device, Vendor::Nvidia)
+                | (BundleFormat::Archive | BundleFormat::Shared, Emit::Object, _)
+        )
 }
 
 fn needs(format: BundleFormat) -> &'static str {

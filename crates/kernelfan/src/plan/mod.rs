@@ -238,7 +238,7 @@ impl PlannedUnit {
     ) -> Self {
         let is_ptx = settings.wants_ptx && target.vendor() == Vendor::Nvidia;
         let target = if is_ptx { Arc::new(target.as_ptx()) } else { target.clone() };
-        let extension = extension(settings.options.emit, &target.arch);
+        let extension = extension(&settings.options, &target.arch);
         let file = match settings.options.emit {
             Emit::Object => kernel.object_file(&settings.options),
             _ => [target.folder(), "/", &kernel.name, extension].concat(),

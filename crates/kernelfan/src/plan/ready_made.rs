@@ -13,6 +13,7 @@ use crate::manifest::{Override, Settings};
 use crate::{Kernel, Language, Manifest, Result, Target};
 
 /// One piece of code for one arch.
+#[derive(Clone)]
 pub(crate) struct ReadyMade {
     pub(crate) kernel: String,
     /// Its source if that is known, and else its file.

@@ -194,6 +194,7 @@ impl<'a> SettingsResolver<'a> {
             shares_ptx: settings.share_ptx.unwrap_or(false),
             has_own_arch_list: emit == Emit::Object && settings.own_arch_list.unwrap_or(false),
             host_target: settings.host_target.filter(|_| emit != Emit::Device),
+            specialize: if language.is_shader() { settings.specialize } else { Vec::new() },
             is_linked: kernel.sources.len() > 1,
             has_cxx: kernel.has_cxx(language),
             include: settings.include,

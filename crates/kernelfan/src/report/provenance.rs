@@ -167,6 +167,7 @@ pub(crate) fn settings(
         // Code that was linked from parts is never packaged.
         incremental: _,
         has_cxx: _,
+        specialize: _,
         include,
         flags,
         std,

@@ -393,7 +393,12 @@ impl Unit {
     pub fn missing_figures(&self) -> Option<&str> {
         self.compiled.as_ref().filter(|compiled| compiled.linked_into.is_none())?.digest?;
         let arch = &self.target().arch;
+        let is_graphics = self.language().is_shader()
+            && arch.vendor == crate::Vendor::Amd
+            && self.problem.is_none()
+            && self.functions().iter().all(|function| function.registers.is_none());
         match &self.compile {
+            _ if is_graphics && kernelfan_gpu::HAS_RADV_JOB => Some("only the compute stage gets figures"),
             Some(compile) => compile.missing_figures(arch),
             None if self.is_unlinked() && self.functions().is_empty() => {
                 Some("its machine code is made only in the device link")

@@ -1,0 +1,59 @@
+//! Reads the figures in a report of RADV's. It has a heading for each entry point, with lines such as `; VGPRs = 24`.
+
+use super::occupancy::{AmdLimits, Launch};
+use crate::Function;
+
+fn value<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    text.lines().find_map(|line| line.strip_prefix("; ")?.strip_prefix(name)?.strip_prefix(" = "))
+}
+
+/// Such as `Mesa 22.3.6`.
+pub fn radv_version(report: &str) -> Option<&str> {
+    value(report, "driver")
+}
+
+/// Each of `constants` is `NAME=VALUE`, and becomes a part of the name as a template's argument would.
+pub fn radv_functions(report: &str, processor: &str, constants: &[String]) -> Vec<Function> {
+    let function = |text: &str| {
+        let (symbol, number) = (text.split_once(">:\n")?.0, |name| value(text, name)?.parse::<u32>().ok());
+        let arguments =
+            Some(constants.join(", ")).filter(|list| !list.is_empty()).map(|list| format!("<{list}>"));
+        let (registers, wavefront_size) = (number("VGPRs")?, number("Subgroup size")?);
+        let (vgpr_spills, sgpr_spills) = (number("Spilled VGPRs"), number("Spilled SGPRs"));
+        // From gfx10 on every wave gets all SGPRs, and RADV reports that number.
+        let sgprs = number("SGPRs").filter(|_| processor.len() == "gfx900".len());
+        let mut function = Function {
+            name: symbol.split('@').next()?.to_owned() + &arguments.unwrap_or_default(),
+            symbol: symbol.into(),
+            registers: Some(registers),
+            sgprs,
+            spills: vgpr_spills.zip(sgpr_spills).map(|(vgprs, sgprs)| vgprs + sgprs),
+            vgpr_spills,
+            sgpr_spills,
+            scratch: number("Scratch size").and_then(|bytes| bytes.checked_div(wavefront_size)),
+            shared: number("LDS size"),
+            code_size: number("Code size"),
+            wavefront_size: Some(wavefront_size),
+            figures_from: radv_version(report).map(|version| format!("RADV of {version}")),
+            ..Function::default()
+        };
+        let max_threads = number("Work-group size").filter(|threads| *threads > 0).unwrap_or(wavefront_size);
+        let (sgprs, shared) = (sgprs.unwrap_or(0), function.shared.unwrap_or(0));
+        let launch = Launch {
+            vgprs: registers,
+            vgpr_blocks: 1,
+            sgprs,
+            shared,
+            wavefront_size,
+            max_threads,
+            may_be_smaller: false,
+            wgp_mode: true,
+        };
+        match AmdLimits::named(processor) {
+            Some(limits) => limits.rate(&launch, &mut function),
+            None => function.missing_occupancy = Some(Function::UNKNOWN_LIMITS.into()),
+        }
+        Some(function)
+    };
+    report.split("\n<").skip(1).filter_map(function).collect()
+}
