@@ -50,7 +50,7 @@ fn explain_names_the_declaration_for_each_step_and_profile_the_cost_of_each_arch
     project.shell("make");
     let text = steps("v.h changed in twice");
     assert!(
-        text.contains("host-compile cached") && text.contains("the output of device-compile changed"),
+        text.contains("host-compile cached") && text.contains("it got another file from device-compile"),
         "{text}"
     );
     project.run(&["explain", "host.o"]).says("It was a whole hit");

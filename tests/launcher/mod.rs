@@ -9,4 +9,5 @@ mod folders;
 pub(crate) mod freshness;
 mod host_code;
 pub(crate) mod matrix;
+pub(crate) mod shaders;
 pub(crate) mod slots;

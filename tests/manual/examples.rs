@@ -9,6 +9,7 @@ use crate::support::tools::{installed, newer_libraries, repository};
 /// It includes the vendor's header, as real sources do, since a define in an example may break that.
 const HIP: &str = "#include <hip/hip_runtime.h>\n__global__ void k(int *out) { *out = threadIdx.x; }\n";
 const CUDA: &str = "__global__ void k(int *out) { *out = threadIdx.x; }\n";
+const SHADER: &str = "#version 450\nlayout(constant_id = 0) const int BLOCK_SIZE = 1;\nvoid main() {}\n";
 
 /// Each block in this language, with its page's name.
 pub(super) fn blocks(language: &str) -> Vec<(String, String)> {
@@ -48,6 +49,7 @@ fn project_of(example: &str) -> Project {
             _ if line.starts_with("link") => "",
             "cl" => &PLAIN.replace(" k(", " blur_h("),
             "hip" => HIP,
+            "comp" => SHADER,
             _ => CUDA,
         };
         project.write(&path.replace('*', "k"), text);
@@ -87,7 +89,7 @@ fn every_command_in_the_manual_succeeds() {
     for (page, example) in
         blocks("sh").into_iter().filter(|(page, _)| !["tutorial.md", "launcher.md"].contains(&&**page))
     {
-        let project = Project::new(&[("saxpy.cl", PLAIN)]);
+        let project = Project::new(&[("saxpy.cl", PLAIN), ("scale.comp", SHADER)]);
         if !example.contains("kernelfan init") {
             project.write("targets.toml", manifest);
             project.write("blur.cl", PLAIN.replace(" k(", " blur_h("));

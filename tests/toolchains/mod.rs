@@ -11,3 +11,4 @@ pub(crate) mod opencl;
 pub(crate) mod places;
 pub(crate) mod vendors;
 pub(crate) mod versions;
+pub(crate) mod vulkan;

@@ -28,6 +28,9 @@ const TESTING: &[&str] = &[
     "libamdhip64-dev",
     "hipcc",
     "spirv-tools",
+    "glslc",
+    "glslang-tools",
+    "mesa-vulkan-drivers",
     "intel-opencl-icd",
     "gcc-12-offload-amdgcn",
     "g++",
@@ -65,6 +68,7 @@ const TESTING_FROM_CONDA: &[&str] = &[
     "openssl",
     "pip",
     "procps-ng",
+    "shaderc",
     "shellcheck",
     "spirv-tools",
     "strace",
@@ -74,6 +78,8 @@ const TESTING_FROM_CONDA: &[&str] = &[
 const PROGRAMS_FROM_CONDA: &[&str] = &[
     "bwrap",
     "cmake",
+    "glslangValidator",
+    "glslc",
     "make",
     "meson",
     "ninja",
@@ -217,6 +223,7 @@ pub(crate) fn for_extended_testing() -> Result<System> {
 
 pub(crate) fn for_benchmarking() -> Result<()> {
     for_testing()?;
+    conda("shaderc", &["shaderc"])?;
     conda("ccache", &["ccache=4.14"])?;
     wheels("peers", &["ninja==1.13.*", "sccache==0.16.*"])?;
     // The CUDA corpus: two crates' sources, and the one header of cuBLAS that llama.cpp's include.

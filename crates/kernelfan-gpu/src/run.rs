@@ -29,8 +29,6 @@ pub fn run_saxpy(
     match driver {
         Driver::Cuda => cuda::launch::run(target, &image, saxpy),
         Driver::OpenCl => opencl::launch::run(target, &image, saxpy),
-        Driver::Hip | Driver::Vulkan => {
-            Err(Error::unavailable(driver, "is used only to load code, not to run it"))
-        }
+        Driver::Hip | Driver::Vulkan => Err(Error::unavailable(driver, "cannot run this kernel")),
     }
 }

@@ -75,9 +75,8 @@ impl Arch {
     pub fn missing_figures(&self) -> Option<&'static str> {
         match self.vendor {
             Vendor::Nvidia if self.is_ptx() => Some("PTX gets its registers only when a driver compiles it"),
-            Vendor::Khronos | Vendor::Vulkan => {
-                Some("SPIR-V gets its registers only when a driver compiles it")
-            }
+            Vendor::Khronos => Some("SPIR-V gets its registers only when a driver compiles it"),
+            Vendor::Vulkan => Some("only a driver gives those, so name an AMD target such as gfx1030"),
             _ => None,
         }
     }

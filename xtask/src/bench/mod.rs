@@ -11,6 +11,7 @@ mod remote;
 mod restoring;
 mod rows;
 mod scale;
+mod shaders;
 mod slots;
 mod timing;
 mod watching;
@@ -36,6 +37,7 @@ enum Workload {
     HipLauncher,
     Cpp,
     Headers,
+    Shaders,
     Restore,
     NoChange,
     Watch,
@@ -109,6 +111,7 @@ pub(crate) fn run(options: Options) -> Result<()> {
     wants(Workload::HipLauncher).then(|| launcher::hip(&bench)).transpose()?;
     wants(Workload::Cpp).then(|| launcher::host_code(&bench)).transpose()?;
     wants(Workload::Headers).then(|| launcher::many_headers(&bench)).transpose()?;
+    wants(Workload::Shaders).then(|| shaders::run(&bench)).transpose()?;
     wants(Workload::Slots).then(|| slots::run(&bench)).transpose()?;
     wants(Workload::BuildScript).then(|| build_script::run(&bench)).transpose()?;
     if wants(Workload::Restore) || wants(Workload::Watch) {

@@ -45,7 +45,29 @@ pub(crate) fn run(prebuilt: Option<&Path>) -> Result<()> {
         check(arch, &folder.join(&file)).with_context(|| file.clone())?;
         println!("{file} ran, and all {LENGTH} results equal the CPU's");
     }
-    check_libraries(arch)
+    check_libraries(arch)?;
+    check_shader(prebuilt)
+}
+
+/// With `prebuilt`, this machine needs no shader compiler.
+fn check_shader(prebuilt: Option<&Path>) -> Result<()> {
+    let out_dir = tempfile::tempdir()?;
+    if prebuilt.is_none() {
+        let manifest =
+            Manifest::new("kernels/vendors").targets(["vulkan1.2"]).kernel(Kernel::new("scale.comp"));
+        let report = Build::new(manifest).out_dir(out_dir.path()).run()?;
+        ensure!(report.is_success(), "{}", serde_json::to_string_pretty(&report)?);
+    }
+    let code = fs::read(prebuilt.unwrap_or(out_dir.path()).join("vulkan1.2/scale.spv"))
+        .context("vulkan1.2/scale.spv")?;
+    let mut values: Vec<_> = (0..LENGTH).map(|index| index as f32).collect();
+    let device = kernelfan_gpu::run_shader(&code, LENGTH.div_ceil(64) as u32, &mut values)?;
+    ensure!(
+        (0..).zip(values).all(|(index, value)| value == FACTOR * index as f32),
+        "the shader's results differ from the CPU's"
+    );
+    println!("vulkan1.2/scale.spv ran on {device}, and all {LENGTH} results equal the CPU's");
+    Ok(())
 }
 
 /// Host launchers in each kind of library, and a cubin whose kernel launches another.

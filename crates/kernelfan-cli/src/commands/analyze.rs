@@ -37,6 +37,17 @@ pub(crate) fn run(options: &GlobalOptions, args: &AnalyzeArgs) -> Result<ExitSta
         return Ok(ExitStatus::Interrupted);
     }
     let mut is_sound = report.is_success();
+    let is_database =
+        |file: &std::path::PathBuf| file.extension().is_some_and(|extension| extension == "json");
+    if options.manifest_file().is_none()
+        && baseline.is_none()
+        && saved.is_none()
+        && args.build.files.iter().any(is_database)
+    {
+        terminal::print_stderr(
+            "note: no budget is checked, as there is no targets.toml here or above; --manifest-path names one",
+        );
+    }
     if let Some(baseline) = baseline {
         let comparison = baseline.compare(&report, &args.tolerance);
         print_comparison(&comparison, options.format)?;

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use kernelfan::internal::Verdict;
 use kernelfan::internal::history::{CompileRecord, Journal};
-use kernelfan::{Build, Manifest};
+use kernelfan::{Build, Manifest, Role};
 use kernelfan_engine::Cache;
 
 use crate::args::GlobalOptions;
@@ -22,7 +22,7 @@ pub(crate) fn run(options: &GlobalOptions, path: &Path) -> Result<bool> {
         ensure!(
             may_be_manifests && !Build::is_ready_made(path),
             "the launcher has no compile of {} on record, in the cache in {}\n  \
-             hint: name an object or a source that was built with kernelfan as the compiler's launcher",
+             hint: name an object or a source, not a header, that was built with kernelfan as the compiler's launcher",
             path.display(),
             folder.display()
         );
@@ -81,6 +81,15 @@ fn describe(record: &CompileRecord) {
             step.seconds.map_or("cached".into(), duration),
             causes.join("; "),
         ]);
+    }
+    for job in &record.jobs {
+        let why = match job.role {
+            Some(Role::Check) => "to look for errors in changed declarations that the source does not use",
+            Some(Role::FrontEnd) => "to see whether the device code changed",
+            _ => continue,
+        };
+        let role = job.role.map(|role| role.to_string()).unwrap_or_default();
+        table.push([role, job.archs.join(" "), duration(job.seconds), why.into()]);
     }
     say!("");
     table.print(Format::Human);

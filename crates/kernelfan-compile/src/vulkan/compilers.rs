@@ -181,6 +181,8 @@ fn glslc(options: &CompileOptions, version: &str) -> Vec<Word> {
     };
     words![
         format!("--target-env={version}"),
+        // For HLSL, older releases write a decoration that is gone from later versions of SPIR-V.
+        ..(options.language == Language::Hlsl).then_some("--target-spv=spv1.3"),
         "-x",
         options.language.name(),
         Word::Derived(|names| format!("-fshader-stage={}", stage(names.source).0)),

@@ -26,7 +26,7 @@ pub struct Figures {
     module: CompilePlan,
     /// Keeps the names of constants, which an optimizer drops.
     unoptimized: CompilePlan,
-    radv: Radv,
+    pub radv: Radv,
 }
 
 pub(crate) fn plan(toolchains: &Toolchains, request: &PlanRequest) -> Result<CompilePlan, Problem> {
@@ -85,8 +85,7 @@ pub(crate) async fn run(compile: &Compile, figures: Option<&Figures>, task: &Tas
         return named.into();
     };
     let all = combinations(specialize).unwrap_or_default();
-    let reports =
-        join_all(all.iter().map(|constants| radv.compile([code, names], constants, false, task))).await;
+    let reports = join_all(all.iter().map(|constants| radv.compile([code, names], constants, task))).await;
     if let Some(failed) = reports.iter().find(|report| !report.succeeded()) {
         return failed.clone().after(&module).into();
     }

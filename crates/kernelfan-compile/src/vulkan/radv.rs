@@ -1,5 +1,8 @@
 //! Has Mesa's Vulkan driver for AMD compile a module for a GPU that is not there, as a cached job.
 
+use std::path::Path;
+use std::process::Command;
+
 use kernelfan_engine::os::library_folders;
 use kernelfan_engine::path::{RealPath, spell};
 use kernelfan_engine::{Blob, Ending, Exit, Inputs, Job, KEY_VERSION, Key, Outcome, Placement, Role, Task};
@@ -24,7 +27,7 @@ const FAMILIES: &str = "600:tahiti 601:pitcairn 602:oland 700:kaveri 701:hawaii 
 pub type Specialize = [(String, Vec<String>)];
 
 /// The driver, set to one family of GPUs.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Radv {
     pub(super) library: String,
     pub(super) family: String,
@@ -129,22 +132,15 @@ impl Radv {
     }
 
     /// An outcome whose output is the driver's report on the first of `modules`. The second has the names of its constants.
-    pub async fn compile(
-        &self,
-        modules: [&Blob; 2],
-        constants: &[String],
-        with_instructions: bool,
-        task: &Task,
-    ) -> Outcome {
+    pub async fn compile(&self, modules: [&Blob; 2], constants: &[String], task: &Task) -> Outcome {
         let names = ["module.spv", "named.spv"];
         let given =
             names.iter().zip(modules).map(|(name, module)| (name.to_string(), module.clone())).collect();
-        let job =
-            Job { given, ..self.job(&[&names.map(in_scratch)[..], constants].concat(), with_instructions) };
+        let job = Job { given, ..self.job(&[&names.map(in_scratch)[..], constants].concat(), false) };
         // The job's own key has this program's path, which differs for each build script.
         let key =
             Key::new("radv 1").part(KEY_VERSION).part(self.tools.digest()).part(&self.family).list(constants);
-        let key = key.list(modules.map(Blob::digest)).part([u8::from(with_instructions)]).finish();
+        let key = key.list(modules.map(Blob::digest)).finish();
         let run = async {
             let outcome = task.run(&job).await;
             // RADV warns that its stand-in for a GPU is not conformant.
@@ -154,6 +150,7 @@ impl Radv {
                 .filter(|line| !line.contains("not a conformant") && !line.starts_with("error: "));
             let log = match &outcome.ending {
                 Ending::Succeeded => String::new(),
+                Ending::NotRun(_) => said.flat_map(|line| [line, "\n"]).collect(),
                 _ => said
                     .chain([&*format!("note: RADV was compiling the module for {}", self.arch.id)])
                     .flat_map(|line| [line, "\n"])
@@ -162,6 +159,15 @@ impl Radv {
             Outcome { log, ..outcome }
         };
         task.cached(key, run).await
+    }
+
+    /// A process that writes a report with instructions to `report`. It is no job, so any thread may wait for it.
+    pub fn disassembler(&self, module: &Path, constants: &[String], report: &Path) -> Command {
+        let job = self.job(&[&[spell(module), spell(module)], constants].concat(), true);
+        let mut command = Command::new(&job.commands[0][0]);
+        command.arg(&self.library).arg(report).args(&job.commands[0][3..]).env_clear().envs(job.environment);
+        command.envs(std::env::var_os("LD_LIBRARY_PATH").map(|folders| ("LD_LIBRARY_PATH", folders)));
+        command
     }
 
     /// The entry points in the outcome of [`Radv::compile`] with these `constants`.

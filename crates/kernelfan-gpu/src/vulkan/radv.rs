@@ -111,7 +111,7 @@ fn constant(module: &Module, setting: &str) -> Result<Constant> {
     Ok((
         *id,
         bytes.ok_or_else(|| {
-            format!("the specialisation constant `{key}` is a {kind}, and cannot be {value}")
+            format!("the specialisation constant `{key}` has the type {kind}, and cannot be {value}")
         })?,
     ))
 }

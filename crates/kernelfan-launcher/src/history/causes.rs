@@ -153,7 +153,7 @@ impl fmt::Display for Cause {
             Self::Command => "its command changed",
             Self::Files => "the source or a header changed",
             Self::Code => "the code that it compiles changed",
-            Self::Output(role) => return write!(f, "the output of {role} changed"),
+            Self::Output(role) => return write!(f, "it got another file from {role}"),
             Self::NeverStored => "it is quicker to run than to store",
             Self::Messages => "it has messages, which quote the source",
             Self::Uncacheable => "its result cannot be stored",

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use kernelfan_compile::Split;
 use kernelfan_engine::os::{ProcessGroup, TemporaryFolder};
 use kernelfan_engine::path::RealPath;
-use kernelfan_engine::{Blob, Need, Task};
 
 use super::Disassembler;
 use crate::{Error, ErrorKind, Function, Result, Unit};
@@ -67,16 +67,20 @@ impl Disassembler {
 
     /// What RADV makes of each of a shader's functions, with headings and labels like llvm-objdump's.
     pub(super) fn radv_listing(&self, unit: &Unit) -> Result<String> {
-        let is_compute = kernelfan_gpu::HAS_RADV_JOB && unit.missing_figures().is_none();
+        let planned = unit.compile.as_ref().and_then(|compile| match &compile.plan.split {
+            Some(Split::Shader(Some(figures))) => Some(&figures.radv),
+            _ => None,
+        });
+        let radv = planned
+            .or_else(|| unit.compiled.as_ref()?.radv.as_ref())
+            .filter(|_| unit.missing_figures().is_none());
         let lack = || {
             tool_error(format!(
                 "there are no instructions: {}",
                 unit.missing_figures().unwrap_or("RADV cannot run")
             ))
         };
-        let radv = is_compute.then(|| self.toolchains.radv(&unit.target().arch)).ok_or_else(lack)?;
-        let (radv, code) =
-            (radv.map_err(|problem| tool_error(problem.message))?, Blob::new(unit.device_code()?));
+        let (radv, code) = (radv.ok_or_else(lack)?, CodeFile::of(unit)?);
         let selected = unit
             .functions()
             .iter()
@@ -84,20 +88,10 @@ impl Disassembler {
         let all = BTreeSet::from_iter(
             selected.map(|function| Vec::from_iter(function.symbol.split('@').skip(1).map(String::from))),
         );
-        let engine = &self.toolchains.engine;
-        let task = Task::new(
-            engine.clone(),
-            Need { priority: 0, memory: 256 << 20 },
-            unit.planned.settings.timeout,
-            || (),
-        );
-        let mut text = String::new();
+        let (mut text, report) = (String::new(), code.path.with_file_name("report"));
         for constants in all {
-            let (radv, code, task) = (radv.clone(), code.clone(), task.clone());
-            let report =
-                engine.machine().wait(async move { radv.compile([&code; 2], &constants, true, &task).await });
-            let failed = || tool_error(format!("RADV failed: {:?} {}", report.ending, report.log));
-            let own = String::from_utf8_lossy(report.outputs.first().ok_or_else(failed)?.bytes());
+            output(&mut radv.disassembler(&code.path, &constants, &report))?;
+            let own = fs::read_to_string(&report).map_err(|error| Error::io("read", &report, &error))?;
             let lines = own.lines().filter(|line| !line.is_empty() && !line.starts_with(';'));
             for line in
                 lines.map(|line| line.split(';').next().unwrap_or_default().trim_end().replace(" BB", " L"))

@@ -39,6 +39,8 @@ struct Piece {
     is_unlinked: bool,
     /// The symbols of its host object, if it has no machine code yet and so no `functions`.
     symbols: Option<Arc<KernelSymbols>>,
+    /// The driver that gave a shader its figures.
+    radv: Option<kernelfan_compile::vulkan::Radv>,
     /// Why the driver gave a shader no figures, and what it printed.
     problem: Option<(crate::Problem, String)>,
 }
@@ -49,6 +51,7 @@ impl Piece {
             identity,
             is_unlinked: is_relocatable(&code),
             symbols: None,
+            radv: None,
             problem: None,
             code,
             file_size: file_size as u64,
@@ -130,21 +133,23 @@ impl Build {
         let is_partial = planned.iter().any(Option::is_none) || !unbuilt.is_empty() || !unreadable.is_empty();
         let archs: BTreeSet<_> = identities.iter().map(|piece| piece.target.arch().to_owned()).collect();
         let folders = Arc::new(Folders { root, out_dir: ".".into() });
-        let unit =
-            |(planned, Piece { code, functions, file_size, is_unlinked, problem, .. }): (Option<_>, _)| {
-                let mut unit = Unit::new(planned?, folders.clone());
-                let mut compiled = CompileResult::default();
-                compiled.set_output(Digest::of(&code), vec![functions]);
-                (compiled.size, compiled.versions) = (file_size, vec![inspect::versions(&code)]);
-                (compiled.ready_made, compiled.is_unlinked) = (Some(code), is_unlinked);
-                let (problem, log) = problem.unzip();
-                compiled.diagnostics = log.unwrap_or_default();
-                unit.compiled = Some(compiled.into());
-                unit.problem = problem.or_else(|| breach(&unit)).map(Into::into);
-                unit.status = if unit.problem.is_some() { Status::Failed } else { Status::Cached };
-                fail_if_unlinked(&mut unit, "link it, and also name the program or library that has it");
-                Some(unit)
-            };
+        let unit = |(planned, Piece { code, functions, file_size, is_unlinked, radv, problem, .. }): (
+            Option<_>,
+            _,
+        )| {
+            let mut unit = Unit::new(planned?, folders.clone());
+            let mut compiled = CompileResult::default();
+            compiled.set_output(Digest::of(&code), vec![functions]);
+            (compiled.size, compiled.versions) = (file_size, vec![inspect::versions(&code)]);
+            (compiled.ready_made, compiled.is_unlinked) = (Some(code), is_unlinked);
+            let (problem, log) = problem.unzip();
+            (compiled.diagnostics, compiled.radv) = (log.unwrap_or_default(), radv);
+            unit.compiled = Some(compiled.into());
+            unit.problem = problem.or_else(|| breach(&unit)).map(Into::into);
+            unit.status = if unit.problem.is_some() { Status::Failed } else { Status::Cached };
+            fail_if_unlinked(&mut unit, "link it, and also name the program or library that has it");
+            Some(unit)
+        };
         let units: Vec<_> = planned.into_iter().zip(pieces).filter_map(unit).collect();
         let selected = NameSelector::new(&selection.kernels)?;
         unbuilt.retain(|(name, _)| selected.selects(&[name]));
@@ -250,6 +255,7 @@ impl Reader {
                 functions,
                 is_unlinked: true,
                 symbols,
+                radv: None,
                 problem: None,
             });
         }

@@ -51,11 +51,10 @@ impl Build {
             let pairs = modules.iter().flat_map(|module| drivers.iter().map(move |driver| (module, driver)));
             join_all(pairs.map(|(module, (gpu, radv))| async move {
                 let (code, mut piece) = (Blob::new(module.code.clone()), module.clone());
-                let reports = join_all(
-                    constants.iter().map(|constants| radv.compile([&code; 2], constants, false, task)),
-                )
-                .await;
-                piece.identity.target = gpu.clone();
+                let reports =
+                    join_all(constants.iter().map(|constants| radv.compile([&code; 2], constants, task)))
+                        .await;
+                (piece.identity.target, piece.radv) = (gpu.clone(), Some(radv.clone()));
                 piece.problem =
                     reports.iter().find_map(|report| Some((problem_of(&report.ending)?, report.log.clone())));
                 piece.functions = reports

@@ -82,6 +82,9 @@ pub(crate) struct CompileResult {
     /// The device code, if it was found in a file that another build made.
     #[serde(skip)]
     pub(crate) ready_made: Option<Vec<u8>>,
+    /// The driver that gave that code its figures, if it is a shader.
+    #[serde(skip)]
+    pub(crate) radv: Option<kernelfan_compile::vulkan::Radv>,
     /// That code still needs a device link.
     #[serde(skip)]
     pub(crate) is_unlinked: bool,
