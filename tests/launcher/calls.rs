@@ -324,13 +324,12 @@ fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
 
 #[test]
 fn another_checkout_misses_where_the_output_holds_the_path() {
-    // A name in an anonymous namespace has a hash of the path, and `__FILE__` has the path.
-    for source in cases(&[0], [LAUNCHER, "__device__ char name[] = __FILE__;\nint f() { return 1; }"]) {
-        let project = logged(&[("one/k.cu", source), ("two/k.cu", source)]);
-        project.shell("cd one; $KERNELFAN nvcc -c $PWD/k.cu; cd ../two; $KERNELFAN nvcc -c $PWD/k.cu; nvcc -c $PWD/k.cu -o plain.o");
-        assert_eq!(contents(&project, "two/k.o"), contents(&project, "two/plain.o"));
-        assert_eq!(take_counts(&project), [0, 0, 2]);
-    }
+    let source = "__device__ char name[] = __FILE__;\nint f() { return 1; }";
+    let project = logged(&[("one/k.cu", source), ("two/k.cu", source)]);
+    project.shell("cd one; $KERNELFAN nvcc -c $PWD/k.cu; cd ../two; $KERNELFAN nvcc -c $PWD/k.cu; nvcc -c $PWD/k.cu -o plain.o");
+    assert_eq!(contents(&project, "two/k.o"), contents(&project, "two/plain.o"));
+    let counts = project.run(&["cache", "stats", "--format=json"]).json();
+    assert_eq!(counts["launcher"]["jobs"]["device-compile"], 2);
 }
 
 #[test]

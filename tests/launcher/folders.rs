@@ -72,3 +72,20 @@ fn a_path_stays_absolute_if_a_link_would_lead_the_relative_one_elsewhere() {
     project.link("base/build", "../far/build");
     project.shell("BASE=$PWD/base; cd base/build; KERNELFAN_BASE_DIR=$BASE $KERNELFAN gcc -c $BASE/k.c -o ours.o; gcc -c $BASE/k.c; cmp k.o ours.o");
 }
+
+#[test]
+fn device_code_hits_although_its_private_names_have_a_hash_of_the_path() {
+    let project = checkouts(&format!(
+        "{LAUNCHER}\nstatic __device__ int counter;\n__global__ void count() {{ counter++; }}\nconst char *name() {{ return __FILE__; }}\n"
+    ));
+    let call =
+        "nvcc -arch=sm_80 -gencode arch=compute_120,code=sm_120 -Xptxas -v -Ibuild/gen -Ibuild -c $PWD/k.cu";
+    for (checkout, expected) in [("one", [2, 2]), ("two", [0, 0])] {
+        let line = format!("cd {checkout}; $KERNELFAN {call} 2> ours; {call} -o plain.o 2> plain");
+        assert_eq!(jobs_of(&project, &line, ["device-compile", "assemble"]), expected);
+        let [ours, plain] = ["k.o", "plain.o"].map(|name| contents(&project, &format!("{checkout}/{name}")));
+        let [our_names, plain_names] =
+            ["ours", "plain"].map(|name| project.shell(&format!("grep _GLOBAL__N {checkout}/{name} | sort")));
+        assert!(ours == plain && our_names == plain_names && !our_names.is_empty());
+    }
+}

@@ -119,7 +119,7 @@ fn the_variables_turn_the_cache_off_and_fill_it_again() {
 
 #[test]
 fn a_depfile_without_system_headers_is_the_compiles_own() {
-    let source = "#pragma GCC target(\"avx2\")\n#ifdef __AVX2__\n#include \"v.h\"\n#else\n#error\n#endif\n";
+    let source = "#pragma GCC  target(\"avx2\")\n#ifdef __AVX2__\n#include \"v.h\"\n#else\n#error\n#endif\n";
     let project = logged(&[("k.c", source), ("v.h", "int v;\n"), ("p.c", "int p;\n")]);
     assert_same(&project, "^gcc -MMD -c k.c", &["k.o", "k.d"]).exits(0);
     project.shell("gcc -x c-header v.h");

@@ -83,3 +83,42 @@ fn after_any_edits_the_module_and_the_status_are_glslcs() {
         }
     }
 }
+
+#[test]
+fn edits_that_look_harmless_give_glslcs_result() {
+    let project = logged(&[]);
+    let compute = "#version 450\n#define CAT(a, b) a##b\nlayout(binding = 0) buffer V { int x; };\n";
+    let geometry = "#version 450\nlayout(points) in; layout(points, max_vertices = 1) out;\n@\nlayout(location = 0) out vec4 c;\nvoid main() { c = vec4(1); }\n";
+    // Each source is compiled without its `@`, and then with the edit in that place.
+    for (name, source, edit) in [
+        ("k.geom", geometry, "void u() { EmitStreamVertex(0); }"),
+        ("k.comp", &format!("{compute}@void main() {{ x = CAT(__LI, NE__); }}\n"), "// A line.\n"),
+        (
+            "k.comp",
+            &format!("{compute}#define ADD(a, b) a + b\nvoid main() {{ x = ADD(1,\n@2); }}\n"),
+            "#if 0\n#endif\n",
+        ),
+        ("k.comp", "#version 450@\nvoid main() {}\n", " //needed_for_buffers"),
+        (
+            "k.comp",
+            "#version 450\n@#pragma shader_stage(compute)\nvoid main() {}\n",
+            "struct S { int a; };\n",
+        ),
+        ("k.vert", "#version 330\n#define A @1\nvoid main() {}\n", "\\\n"),
+    ] {
+        for text in ["", edit] {
+            project.write(name, source.replace('@', text));
+            let plain = assert_same(&project, &format!("^glslc {name} -o k.spv"), &["k.spv"]);
+            assert!(plain.code == 0 || text == edit, "{}", plain.text);
+        }
+    }
+    project.write("k.hlsl", "[numthreads(1, 1, 1)] void main() {}\n[numthreads(2, 1, 1)] void other() {}\n");
+    assert_same(&project, "^glslc -fshader-stage=comp k.hlsl -fentry-point=other -o k.spv", &["k.spv"])
+        .exits(0);
+    project.write("k.comp", format!("{compute}#include \"n.h\"\nvoid main() {{ x = N; }}\n"));
+    for (folder, change) in [(1, "true"), (1, "echo // >> k.comp"), (2, "true")] {
+        project.shell(&format!("{change}; mkdir -p {folder}; echo '#define N {folder}' > {folder}/n.h"));
+        assert_same(&project, &format!("cd {folder}; ^glslc -I$PWD ../k.comp -o ../k.spv"), &["k.spv"])
+            .exits(0);
+    }
+}

@@ -72,12 +72,12 @@ pub(super) fn many_headers(bench: &Bench) -> Result<()> {
         for number in 0..HEADERS {
             project.append(
                 &format!("source/folder{}/h{number}.h", number % FOLDERS),
-                &format!("int f{number}(void);\n"),
+                format!("int f{number}(void);\n"),
             )?;
         }
         let includes: String = (0..HEADERS).map(|number| format!("#include <h{number}.h>\n")).collect();
         (0..SAMPLE).try_for_each(|number| {
-            project.append(&format!("source/k{number}.c"), &format!("{includes}int v{number};\n"))
+            project.append(&format!("source/k{number}.c"), format!("{includes}int v{number};\n"))
         })
     })
 }

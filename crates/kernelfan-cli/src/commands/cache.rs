@@ -63,8 +63,10 @@ fn stats(build: &Build, format: Format, zeroes: bool) -> Result<ExitStatus> {
     Ok(ExitStatus::Success)
 }
 
-/// Each figure's name and value, with the reasons that it is the sum of.
-fn rows(stats: &CacheStats) -> Vec<(&'static str, String, Vec<(&String, &u64)>)> {
+/// A figure's name and value, with the reasons that it is the sum of.
+type Row<'a> = (&'static str, String, Vec<(&'a String, &'a u64)>);
+
+fn rows(stats: &CacheStats) -> Vec<Row<'_>> {
     let launcher = &stats.launcher;
     let compiles = stats.hits.saturating_add(stats.misses);
     let share = |count: u64| match compiles {

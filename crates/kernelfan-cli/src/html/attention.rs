@@ -213,7 +213,7 @@ fn summed_up(some: &[&str], all: &[&str]) -> String {
     match others.len() {
         _ if some.len() <= MOST_NAMED => some.join(", "),
         0 => format!("all {}", all.len()),
-        ..=MOST_NAMED => format!("all {} but {}", all.len(), others.join(", ")),
+        1..=MOST_NAMED => format!("all {} but {}", all.len(), others.join(", ")),
         _ => format!("{} of {} ({}, …)", some.len(), all.len(), some[..MOST_NAMED].join(", ")),
     }
 }

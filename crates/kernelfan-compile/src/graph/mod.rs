@@ -1,6 +1,7 @@
 //! A graph of steps, and how it runs as cached jobs.
 
 pub mod classify;
+mod path_hash;
 mod runner;
 mod step;
 mod views;

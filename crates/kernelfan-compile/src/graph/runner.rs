@@ -11,6 +11,7 @@ use kernelfan_engine::{
 use kernelfan_reach::Lowered;
 use tokio::sync::SetOnce;
 
+use super::path_hash::PathHash;
 use super::{DEPFILE, LINK_DEPFILE, Reads, Step, StepFile, Stored, Tracking, views};
 
 /// Runs the steps of one compile.
@@ -121,6 +122,13 @@ impl Runner<'_> {
     async fn run_job(&self, step: &Step, job: Job) -> Outcome {
         if step.stored == Stored::Never {
             return self.task.run_shared(&job).await;
+        }
+        let ptx = job.given.first().filter(|_| step.role == kernelfan_engine::Role::Assemble);
+        if let Some(hash) = ptx.and_then(|(_, ptx)| PathHash::in_ptx(ptx.bytes())) {
+            let given = job.given.iter().map(|(name, blob)| (name.clone(), hash.hidden_in(blob))).collect();
+            let key = step.salted(self.task.key_of(&Job { given, ..job.clone() }).await);
+            let produce = Box::pin(async { hash.hide(self.task.run(&job).await) });
+            return hash.restore(self.task.cached(key, produce).await);
         }
         let mut loose = None;
         if step.stored == Stored::ByHostCode {

@@ -7,7 +7,8 @@
 //! | like the lead | the declarations that device code reaches, and the lead arch's lowered code | the wait for that arch, and the same check |
 //! | lowered | the code that cicc's front end writes, and the source of its functions | that front end |
 //!
-//! The last three leave out line numbers. They leave out the source's path too, unless an output holds it.
+//! The last three leave out line numbers. They leave out the source's path too, unless an output holds it. The last
+//! leaves out a hash of that path even then.
 
 use std::sync::Arc;
 
@@ -17,13 +18,13 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 
+use super::path_hash::{PLACEHOLDER, PathHash};
 use super::{Runner, Step};
 
 /// The name under which [`Views::check`] gets the start of a text.
 pub(crate) const PREFIX: &str = "prefix.ii";
 /// cicc gets the source's path after these options, and a hash of it at the start of the module's id.
 pub(crate) const PATH_OPTIONS: [&str; 2] = ["--orig_src_file_name", "--orig_src_path_name"];
-const PATH_HASH: std::ops::Range<usize> = 1..9;
 const MODULE_ID: &str = ".module_id";
 /// It is enough to switch between a few branches.
 const LONGEST_HISTORY: usize = 16;
@@ -110,6 +111,10 @@ pub(super) fn host_code_key(mut job: Job) -> Option<Digest> {
     let given = std::mem::take(&mut job.given);
     let code = host_code(&Vec::from_iter(given.iter().map(|(_, blob)| blob.bytes())))?;
     Some(job.key().list(given.iter().map(|(name, _)| name)).part(code).finish())
+}
+
+fn path_hash(module_id: &Option<Blob>) -> Option<PathHash> {
+    PathHash::at_start(module_id.as_ref()?.bytes())
 }
 
 fn without_paths(job: &Job) -> Job {
@@ -219,9 +224,10 @@ impl<'a> Viewer<'a> {
     ) {
         let (outputs, is_device_code) = (outcome.outputs.clone(), self.views.lowering.is_some());
         let choose = move |_: &_| {
-            let hash = module_id.as_ref().and_then(|id| id.bytes().get(PATH_HASH));
-            let is_in_outputs = |hash| outputs.iter().any(|blob| memmem::find(blob.bytes(), hash).is_some());
-            match hash.filter(|hash| hash.iter().all(u8::is_ascii_hexdigit)).map(is_in_outputs) {
+            let has_placeholder = |blob: &Blob| memmem::find(blob.bytes(), PLACEHOLDER).is_some();
+            let is_in_outputs =
+                |hash: PathHash| outputs.iter().any(|blob| hash.is_in(blob) || has_placeholder(blob));
+            match module_id.and_then(|id| PathHash::at_start(id.bytes())).map(is_in_outputs) {
                 _ if is_device_code && Lowered::has_numbered_name(outputs.last()?.bytes()) => None,
                 Some(false) => Some(without_path),
                 _ => Some(with_path),
@@ -290,6 +296,7 @@ impl<'a> Viewer<'a> {
             if let Some(keys) = keys
                 && let Some((_, stored)) = self.look_up(keys).await
             {
+                let stored = path_hash(&module_id).iter().fold(stored, |stored, hash| hash.restore(stored));
                 outcome.outputs.splice(self.job.outputs.len() - 1.., stored.outputs);
                 return (Outcome { origin: stored.origin, cost: stored.cost, ..outcome }, module_id);
             }
@@ -298,6 +305,7 @@ impl<'a> Viewer<'a> {
         if let Some(keys) = keys {
             let outputs = outcome.outputs.last().cloned().into_iter().collect();
             let code = Outcome { outputs, log: String::new(), metadata: Vec::new(), ..outcome.clone() };
+            let code = path_hash(&module_id).iter().fold(code, |code, hash| hash.hide(code).without_root());
             self.store(keys, &code, module_id.clone()).await;
         }
         (outcome, module_id)
@@ -321,7 +329,11 @@ impl<'a> Viewer<'a> {
         // The front end alone must print what the whole step did, or else the optimiser had something to say.
         let messages: String = outcome.log.chars().filter(|char| !char.is_ascii_digit()).collect();
         let view = || Key::new("lowered").list([code.lowered, code.source]).part(&messages);
-        let keys = [self.keys(view())[0], self.keys(view().part(module_id.digest()))[1]];
+        let with_id = match PathHash::at_start(module_id.bytes()) {
+            Some(hash) => self.keys(view().part(hash.hidden_in(&module_id).digest()))[0],
+            None => self.keys(view().part(module_id.digest()))[1],
+        };
+        let keys = [self.keys(view())[0], with_id];
         (self.with_evidence(outcome, Some(code)), Some(module_id), Some(keys))
     }
 }

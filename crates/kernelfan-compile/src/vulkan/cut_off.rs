@@ -31,9 +31,13 @@ pub async fn unless_unreached(
     {
         return produce.await;
     }
-    let (own, is_glsl) = (command.clone(), plan.request.options.language == Language::Glsl);
+    let stage = values(&command, "-fshader-stage=")
+        .pop()
+        .unwrap_or_else(|| source.rsplit('.').next().unwrap_or_default().into());
+    let (own, is_compute) =
+        (command.clone(), plan.request.options.language == Language::Glsl && stage.starts_with("comp"));
     let Some((shader, inputs, key)) =
-        task.compute(move |files| read(&source, &own, is_glsl, key, files)).await
+        task.compute(move |files| read(&source, &own, is_compute, key, files)).await
     else {
         return produce.await;
     };
@@ -65,7 +69,7 @@ pub async fn unless_unreached(
 fn read(
     source: &str,
     command: &[String],
-    is_glsl: bool,
+    is_compute: bool,
     key: Digest,
     files: &Files,
 ) -> Option<(Shader, Inputs, Digest)> {
@@ -88,7 +92,7 @@ fn read(
         }
         None
     };
-    let shader = Shader::read(source, &text, &values(command, "-D"), is_glsl, &mut include)?;
+    let shader = Shader::read(source, &text, &values(command, "-D"), is_compute, &mut include)?;
     // A depfile lists the files that were read.
     let read = inputs.iter().filter(|input| input.file_digest().is_some()).map(|input| &*input.path);
     let key = Key::new("reached shader 1").part(key).list(read).list(shader.reached()).finish();

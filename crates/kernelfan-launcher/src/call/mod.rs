@@ -348,11 +348,13 @@ fn dialect(
     let name = named.as_deref().unwrap_or_else(|| file_name(source).rsplit_once('.').unwrap_or_default().1);
     // For glslc too, these are about the files after them.
     let mut after_source = options.iter().skip_while(|option| option.role != Role::Input);
-    let is_late =
-        after_source.any(|option| option.name.starts_with("-fshader-stage") || option.role == Role::Language);
+    let is_late = after_source.any(|option| {
+        ["-fshader-stage", "-fentry-point"].iter().any(|start| option.name.starts_with(start))
+            || option.role == Role::Language
+    });
     let dialect = match (driver, name) {
         (Driver::Glslc, _) if is_late => {
-            return Err(PassThrough::Option("a stage or -x after the source".into()));
+            return Err(PassThrough::Option("a stage, an entry point or -x after the source".into()));
         }
         (Driver::Glslc, "hlsl") => Dialect::Hlsl,
         (Driver::Glslc, "spvasm") => return Err(PassThrough::OtherLanguage(name.into())),

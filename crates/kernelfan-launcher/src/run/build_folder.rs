@@ -5,7 +5,7 @@ use kernelfan_compile::{Compile, Word};
 use kernelfan_engine::path::join;
 use kernelfan_engine::{Files, Input, Inputs, Outcome, ROOT};
 
-use crate::call::Invocation;
+use crate::call::{Driver, Invocation};
 
 /// Stands for the working folder in a key. No argument can have it.
 const HERE: &str = "\0";
@@ -20,7 +20,9 @@ pub(super) struct BuildFolder<'a> {
 impl<'a> BuildFolder<'a> {
     pub(super) fn of(call: &'a Invocation) -> Self {
         let prefix = join(&call.root.to_string_lossy(), "");
-        let options = call.settings().filter(|option| option.names_header_folder());
+        // A shader may be served from what is reached of its text, and that result has not passed through here.
+        let options =
+            call.settings().filter(|option| option.names_header_folder() && call.driver != Driver::Glslc);
         let below =
             options.filter(|option| option.value.iter().any(|path| format!("{path}/").starts_with(&prefix)));
         Self { words: below.filter_map(|option| option.words.last()).collect(), prefix }

@@ -15,8 +15,6 @@ use crate::{messages, plan};
 const OWN_DEPFILE: &str = "own.d";
 /// Starts a command whose messages and status do not count. If it writes no list, every `#include` counts.
 const WITHOUT_FAILING: [&str; 4] = ["/bin/sh", "-c", r#"messages=$("$@" 2>&1); exit 0"#, "sh"];
-/// GCC obeys these only when it compiles, so its preprocessor alone may read other headers.
-const PRAGMAS_THAT_DEFINE: [&str; 2] = ["GCC target", "GCC optimize"];
 
 pub(super) fn steps(compile: &Compile, call: &Invocation, runner: &mut Runner) -> CallSteps {
     let (plain, is_nvcc) = (&compile.plan.stages[0].commands[0], call.driver == Driver::Nvcc);
@@ -64,17 +62,29 @@ pub(super) fn steps(compile: &Compile, call: &Invocation, runner: &mut Runner) -
 
 /// Why the inputs of GCC's `outcome` may lack a file that it depends on.
 pub(super) fn unlisted_input(call: &Invocation, outcome: &Outcome) -> Option<Uncacheable> {
-    let mut suspects = Vec::new();
-    if call.depfile.as_ref().is_some_and(|request| !request.has_system_headers) {
-        suspects.extend(PRAGMAS_THAT_DEFINE.map(|text| (text, format!("#pragma {text} under -MMD"))));
-    }
-    // A message quotes its line from the file that the directive names.
-    suspects.extend((!outcome.is_silent()).then(|| ("#line", "#line, and draws a message".into())));
+    let lacks_list = call.depfile.as_ref().is_some_and(|request| !request.has_system_headers);
     let users = outcome.inputs.iter().flat_map(|set| set.iter());
-    let users = users.filter(|input| !suspects.is_empty() && is_users(input));
+    let users = users.filter(|input| (lacks_list || !outcome.is_silent()) && is_users(input));
     users.filter_map(|input| std::fs::read(&*input.path).ok()).find_map(|text| {
-        let (_, construct) =
-            suspects.iter().find(|(word, _)| memmem::find(&text, word.as_bytes()).is_some())?;
-        Some(Uncacheable::Construct(construct.clone()))
+        let after_gcc = || {
+            let is_gap = |byte: &&u8| byte.is_ascii_whitespace() || **byte == b'\\';
+            let rests = memmem::find_iter(&text, "GCC").map(|at| &text[at + "GCC".len()..]);
+            rests.map(move |rest| &rest[rest.iter().take_while(is_gap).count()..])
+        };
+        // GCC obeys these only when it compiles, so its preprocessor alone may read other headers.
+        let defines =
+            |rest: &[u8]| ["target", "optimize", "/*"].iter().any(|word| rest.starts_with(word.as_bytes()));
+        // A message quotes its line from the file that such a directive names.
+        let renames = |rest: &[u8]| rest.starts_with(b"line") || rest.first().is_some_and(u8::is_ascii_digit);
+        let is_directive = |line: &[u8]| {
+            line.trim_ascii_start().strip_prefix(b"#").is_some_and(|rest| renames(rest.trim_ascii_start()))
+        };
+        Some(Uncacheable::Construct(match () {
+            _ if lacks_list && after_gcc().any(defines) => "#pragma GCC target or optimize under -MMD".into(),
+            _ if !outcome.is_silent() && text.split(|byte| *byte == b'\n').any(is_directive) => {
+                "#line, and draws a message".into()
+            }
+            _ => return None,
+        }))
     })
 }

@@ -7,6 +7,8 @@ use super::Include;
 use super::expression::evaluate;
 
 const DEEPEST_INCLUDE: usize = 32;
+/// The compiler refuses a word or a string that is twice as long.
+const LONGEST_TOKEN: usize = 500;
 const MOST_LINES: usize = 200_000;
 
 pub(super) struct Line {
@@ -40,12 +42,13 @@ pub(super) struct Reader {
     /// Each open condition's present branch, and whether that is its `#else`.
     open: Vec<(Branch, bool)>,
     lines_read: usize,
+    open_brackets: isize,
 }
 
 impl Reader {
     pub(super) fn read(path: &str, text: &str, defines: &[String], include: Include) -> Option<Self> {
         let (lines, oddities, macros, open) = Default::default();
-        let mut reader = Self { lines, oddities, macros, open, lines_read: 0 };
+        let mut reader = Self { lines, oddities, macros, open, lines_read: 0, open_brackets: 0 };
         for define in defines {
             reader.define(&define.replacen('=', " ", 1), true)?;
         }
@@ -53,6 +56,10 @@ impl Reader {
     }
 
     fn file(&mut self, path: &str, text: &str, depth: usize, include: Include) -> Option<()> {
+        // The compiler finds the version without its lexer, and not every version may continue a line.
+        let is_delicate =
+            |line: &&str| line.contains('#') && line.contains("version") || line.ends_with('\\');
+        self.oddities.extend(text.lines().filter(is_delicate).map(String::from));
         let (outer, mut has_text) = (self.open.len(), false);
         for line in without_comments(text)?
             .lines()
@@ -67,6 +74,11 @@ impl Reader {
             let is_certain = self.open.iter().all(|(branch, _)| *branch != Branch::Unknown);
             let has_begun = has_text;
             has_text |= !line.is_empty();
+            // No directive may stand among a macro's arguments.
+            if let Some(before) = self.lines.last().filter(|_| directive.is_some() && self.open_brackets != 0)
+            {
+                self.oddities.push(format!("#{keyword} after {}", before.text));
+            }
             let is_kept = match keyword {
                 _ if self.lines_read > MOST_LINES => return None,
                 // It must come first, and for ES even before any comment.
@@ -98,8 +110,12 @@ impl Reader {
                 _ => !line.is_empty(),
             };
             if is_kept {
+                let count = |bracket| line.matches(bracket).count() as isize;
+                self.open_brackets += if directive.is_some() { 0 } else { count('(') - count(')') };
                 let text = if keyword == "define" { format!("#define {rest}") } else { line };
                 self.lines.push(Line { text, is_certain });
+            } else if line.len() > LONGEST_TOKEN {
+                self.oddities.push(line);
             } else {
                 self.oddities.extend(tokens(&line).filter(|token| is_odd(token)).map(String::from));
             }
@@ -163,7 +179,6 @@ fn without_comments(text: &str) -> Option<String> {
             }
             [b'/', b'/' | b'*' | b'\\', ..] => return None,
             [b'/', ..] => (1, "/"),
-            // Not every version of the language may continue a line, so this stays apart from one that is not continued.
             [b'\\', b'\n', ..]
                 if code.rsplit('\n').next()?.starts_with("#define") && code.ends_with([' ', '\t']) =>
             {
@@ -220,5 +235,5 @@ fn is_odd(token: &str) -> bool {
         || token.split_once('.').is_some_and(|(whole, part)| {
             is_within(whole, 9, 10) && is_within(part.trim_end_matches('f'), 20, 10)
         });
-    token.len() > 500 || token.starts_with(|char: char| char.is_ascii_digit()) && !is_plain
+    token.starts_with(|char: char| char.is_ascii_digit()) && !is_plain
 }

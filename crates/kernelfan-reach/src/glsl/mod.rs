@@ -25,14 +25,25 @@ pub struct Shader {
 
 impl Shader {
     /// Each of `defines` is `NAME` or `NAME=value`. `None` if the text has something that only the compiler can judge.
-    /// HLSL has the same preprocessor, but all of it counts as reached.
-    pub fn read(path: &str, text: &str, defines: &[String], is_glsl: bool, include: Include) -> Option<Self> {
+    /// All of it counts as reached unless it is a compute shader in GLSL. In other stages, a function that nothing calls
+    /// may change how later variables are declared.
+    pub fn read(
+        path: &str,
+        text: &str,
+        defines: &[String],
+        is_compute: bool,
+        include: Include,
+    ) -> Option<Self> {
         let Reader { lines, oddities, .. } = Reader::read(path, text, defines, include)?;
         let mut shader = Self { defines: defines.into(), lines, oddities, unreached: Vec::new() };
-        if shader.all_tokens().any(|token| ["__LINE__", "__FILE__"].contains(&token)) {
+        let all = FxHashSet::from_iter(shader.all_tokens());
+        if ["__LINE__", "__FILE__"]
+            .iter()
+            .any(|name| all.contains(name) || all.contains("##") && may_be_pasted(name, &all))
+        {
             return None;
         }
-        shader.unreached = if is_glsl { shader.find_unreached() } else { Vec::new() };
+        shader.unreached = if is_compute { shader.find_unreached() } else { Vec::new() };
         Some(shader)
     }
 
@@ -91,8 +102,9 @@ impl Shader {
     }
 
     fn find_unreached(&self) -> Vec<std::ops::Range<usize>> {
-        // `precise` spreads from a function to all that compute the globals which it reads.
-        if self.all_tokens().any(|token| token == "precise") {
+        // `precise` spreads from a function to all that compute the globals which it reads. And no code may come
+        // before the pragma that names the stage.
+        if self.all_tokens().any(|token| ["precise", "shader_stage"].contains(&token)) {
             return Vec::new();
         }
         let (macros, mut candidates) = (self.macros(), FxHashMap::<_, Vec<_>>::default());
@@ -111,7 +123,10 @@ impl Shader {
                     !macros.contains_key(name)
                         && closure(expanded(), &macros).is_disjoint(&["{", "}", ";"].into_iter().collect())
                 };
-                match declared_name(lines).filter(is_plain) {
+                // A built-in variable may not be declared again after its use.
+                let has_built_in =
+                    || own().chain(closure(expanded(), &macros)).any(|token| token.starts_with("gl_"));
+                match declared_name(lines).filter(is_plain).filter(|_| !has_built_in()) {
                     Some(name) => candidates.entry(name).or_default().push(range),
                     None => roots.extend(own()),
                 }
