@@ -10,6 +10,8 @@ const HEAVY: &str = "#version 450
 #extension GL_EXT_control_flow_attributes : require
 layout(local_size_x = 64) in;
 layout(constant_id = 2) const int COUNT = 4;
+const bool IS_FEW = !(COUNT > 8);
+shared float tile[IS_FEW ? 1 : COUNT / 2];
 layout(binding = 0) buffer V { float p[]; };
 layout(push_constant) uniform P { int n; };
 void main() {

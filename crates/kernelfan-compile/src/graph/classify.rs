@@ -37,7 +37,7 @@ const UNPLACED_ERRORS: [&str; 9] = [
 ];
 
 /// Whether a process brings this signal on itself.
-fn is_fault(signal: &str) -> bool {
+pub(crate) fn is_fault(signal: &str) -> bool {
     SIGNALS.iter().any(|known| known.name == signal && known.is_fault)
 }
 

@@ -191,7 +191,11 @@ impl Radv {
             Some(message) if exit == Exit::Code(1) => {
                 Ending::NotRun(format!("RADV gives no figures: {message}"))
             }
-            _ => classify::compile(exit, log),
+            // It crashes on each module with an extension that it lacks, and a second try would hold up all other jobs.
+            _ => match classify::compile(exit, log) {
+                Ending::Killed(signal) if classify::is_fault(&signal) => Ending::Crashed,
+                ending => ending,
+            },
         };
         Job {
             environment: environment.map(|(name, value)| (name.into(), value.into())).into(),

@@ -41,8 +41,9 @@ impl Module {
             return Err(Error::Invalid { reason: "it is no SPIR-V module" });
         }
         // The library panics on some instructions that are newer than it is.
-        let reflected =
-            std::panic::catch_unwind(|| ReflectConfig::new().spv(&words[..]).ref_all_rscs(true).reflect());
+        let reflected = std::panic::catch_unwind(|| {
+            ReflectConfig::new().spv(without_expressions(&words)).ref_all_rscs(true).reflect()
+        });
         let mut entry_points = reflected
             .unwrap_or_else(|_| Err(spirq::error::anyhow!("unknown instruction")))
             .map_err(|error| {
@@ -136,6 +137,31 @@ impl Module {
         }
         Ok(made)
     }
+}
+
+/// The reflection library fails on most expressions of constants, and a layout needs none. So each integer one becomes 1
+/// here, and the others are left out.
+fn without_expressions(words: &[u32]) -> Vec<u32> {
+    use spirq::spirv::Op;
+    let (mut kept, mut rest, mut integers) = (words[..5].to_vec(), &words[5..], Vec::new());
+    while let Some((instruction, after)) =
+        rest.first().and_then(|first| rest.split_at_checked((*first as usize >> 16).max(1)))
+    {
+        match (Op::from_u32(instruction[0] & 0xffff), &instruction[1..]) {
+            (Some(Op::SpecConstantOp), [kind, id, ..]) if integers.contains(kind) => {
+                kept.extend([4 << 16 | Op::Constant as u32, *kind, *id, 1])
+            }
+            (None | Some(Op::SpecConstantOp | Op::SpecConstantComposite), _) => {}
+            (operation, operands) => {
+                if let (Some(Op::TypeInt), [id, 32, _]) = (operation, operands) {
+                    integers.push(*id);
+                }
+                kept.extend(instruction);
+            }
+        }
+        rest = after;
+    }
+    kept
 }
 
 fn kind(reflected: &DescriptorType) -> vk::DescriptorType {
