@@ -56,6 +56,37 @@ fn a_worker_gives_the_bytes_and_errors_of_a_local_build() {
 }
 
 #[test]
+fn a_shader_from_a_worker_or_the_shared_cache_has_the_bytes_and_figures_of_a_local_build() {
+    let server = buildbox(&[]);
+    let source = "#version 450\n#include \"v.glsl\"\nlayout(binding = 0) buffer V { int x; };\nvoid main() { x = VALUE; }\n";
+    let checkout = || {
+        Project::new(&[
+            ("targets.toml", "targets = 'vulkan1.2 gfx1030'\n[[kernel]]\nsource = 'k.comp'\n"),
+            ("k.comp", source),
+            ("v.glsl", "#define VALUE 7\n"),
+        ])
+    };
+    let (local, mut sending, mut fetching) = (checkout(), checkout(), checkout());
+    local.built();
+    send_to(&mut sending, &server.url("grpc"));
+    let shared = format!("file://{}", sending.beside("shared").display());
+    sending.set_variable("KERNELFAN_REMOTE_UPLOAD", "1");
+    for project in [&mut sending, &mut fetching] {
+        project.set_variable("KERNELFAN_REMOTE_CACHE", &shared);
+    }
+    // RADV runs on this machine, so the AMD unit does not count as a remote run.
+    sending.build(&["--remote-only"]).exits(0).says("1 remote run,");
+    fetching.built().compiles(0).says("2 remote hits,");
+    let figures = |project: &Project| project.run(&["analyze", "--format", "csv"]).exits(0).stdout;
+    for project in [&sending, &fetching] {
+        assert!(project.outputs() == local.outputs());
+        assert_eq!(figures(project), figures(&local));
+    }
+    sending.write("v.glsl", "#define VALUE tpyo\n");
+    sending.build(&["--remote-only"]).exits(1).says("tpyo");
+}
+
+#[test]
 fn a_worker_with_other_libraries_yields_nothing() {
     let mut project = Project::with_kernel(PLAIN, "targets = [\"gcn1\"]");
     project.shell("cd ..; cp -rL $TEST_BITCODE ours; cp -r ours theirs; cp theirs/oclc_finite_only_on.bc theirs/oclc_finite_only_off.bc");
