@@ -20,7 +20,7 @@ fn doctor_proves_every_backend_and_names_what_is_missing() {
     let mut project = Project::new(&[]);
     let checked = project.run(&["doctor", "--format", "json"]).exits(0).json();
     let backends = checked["routes"].as_array().unwrap();
-    assert!(backends.len() == 8 && backends.iter().all(|backend| backend["works"] == true), "{checked:#}");
+    assert!(backends.len() == 12 && backends.iter().all(|backend| backend["works"] == true), "{checked:#}");
     assert!(backends.iter().all(|backend| backend["toolchain"]["why"].as_str() > Some("")));
     assert!(backends[1]["toolchain"]["version"].as_str().unwrap().starts_with("19."));
     assert!(backends[4]["toolchain"]["version"].as_str().unwrap().starts_with("22."));

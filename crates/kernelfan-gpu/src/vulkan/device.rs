@@ -16,6 +16,7 @@ pub(super) struct Device {
     pub(super) device: ash::Device,
     pub(super) name: String,
     /// The driver's name and version, such as `radv Mesa 22.3.6`.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only RADV's job needs it"))]
     pub(super) driver: String,
     /// The family of its one queue.
     #[cfg_attr(not(feature = "launch"), expect(dead_code, reason = "only a run needs it"))]

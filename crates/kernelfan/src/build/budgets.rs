@@ -175,25 +175,16 @@ pub(crate) fn unchecked(units: &[Unit], is_whole: bool) -> Unchecked {
 /// A warning for each reason why a unit's budget had no figures to check.
 fn units_without_figures(units: &[Unit]) -> Vec<String> {
     let mut by_reason = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
-    // The budget of an arch's PTX is checked on the cubin beside it, and that of a shader on its AMD targets.
-    let cubins =
-        units.iter().filter(|unit| unit.target().vendor() == Vendor::Nvidia && !unit.target().arch.is_ptx());
-    let cubins: FxHashSet<_> = cubins
-        .filter(|unit| has_limits(unit))
-        .map(|unit| (unit.kernel(), unit.target().arch.version()))
-        .collect();
+    // The budget of a shader is checked on its AMD targets.
     let rated = units.iter().filter(|unit| {
         has_limits(unit) && unit.functions().iter().any(|function| function.figures_from.is_some())
     });
     let rated: FxHashSet<_> = rated.map(Unit::kernel).collect();
     let is_rated_module =
         |unit: &Unit| unit.target().vendor() == Vendor::Vulkan && rated.contains(unit.kernel());
-    let has_cubin = |unit: &Unit| {
-        unit.target().arch.is_ptx() && cubins.contains(&(unit.kernel(), unit.target().arch.version()))
-    };
-    for unit in units.iter().filter(|unit| {
-        unit.status.is_success() && has_limits(unit) && !has_cubin(unit) && !is_rated_module(unit)
-    }) {
+    for unit in
+        units.iter().filter(|unit| unit.status.is_success() && has_limits(unit) && !is_rated_module(unit))
+    {
         let unlinked = unit.is_unlinked().then_some("this build did not link its library");
         if let Some(why) = unlinked.or(unit.missing_figures()) {
             let (kernels, archs) = by_reason.entry(why).or_default();

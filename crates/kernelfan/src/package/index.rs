@@ -92,22 +92,6 @@ pub struct IndexedFunction {
     pub max_threads: Option<u32>,
 }
 
-impl IndexedFunction {
-    /// A shader has figures for each combination of constants, but a driver knows only its entry points.
-    pub(super) fn all(functions: &[Function]) -> Vec<Self> {
-        let entry_point = |function: &Function| match function
-            .symbol
-            .split_once('@')
-            .filter(|_| function.figures_from.is_some())
-        {
-            Some((name, _)) => Self { name: name.into(), symbol: name.into(), ..function.into() },
-            None => function.into(),
-        };
-        let mut seen = rustc_hash::FxHashSet::default();
-        functions.iter().map(entry_point).filter(|function| seen.insert(function.symbol.clone())).collect()
-    }
-}
-
 impl From<&Function> for IndexedFunction {
     fn from(function: &Function) -> Self {
         let Function { name, symbol, arguments, workgroup, max_threads, .. } = function.clone();

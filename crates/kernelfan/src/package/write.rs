@@ -11,9 +11,13 @@ use kernelfan_model::Gpu;
 
 use super::checksums::SUMS;
 use super::index::{INDEX, VERSION};
-use super::{Compiler, File, Index, IndexedBundle, IndexedUnit, container, header, reports, verify};
+use super::{
+    Compiler, File, Index, IndexedBundle, IndexedFunction, IndexedUnit, container, header, reports, verify,
+};
 use crate::report::provenance::Provenance;
-use crate::{Build, Bundle, BundleRecord, Emit, Error, ErrorKind, ReportRecord, Result, UnitRecord};
+use crate::{
+    Build, Bundle, BundleRecord, Emit, Error, ErrorKind, Function, ReportRecord, Result, UnitRecord,
+};
 
 const OTHER_ARCHIVES: [&str; 7] = [".tar", ".gz", ".tgz", ".xz", ".bz2", ".zip", ".zst"];
 
@@ -138,7 +142,7 @@ impl Draft<'_> {
                         .collect(),
                     position: unit.position,
                     versions: unit.versions.clone(),
-                    functions: super::IndexedFunction::all(&unit.functions),
+                    functions: entry_points(&unit.functions),
                 });
             }
         }
@@ -309,4 +313,18 @@ fn portable_flags(unit: &UnitRecord, out_dir: &str) -> Vec<String> {
         }
     };
     unit.command.iter().chain(unit.commands.iter().flatten()).flatten().map(portable).collect()
+}
+
+/// A shader has figures for each combination of constants, but a driver knows only its entry points.
+fn entry_points(functions: &[Function]) -> Vec<IndexedFunction> {
+    let entry_point = |function: &Function| match function
+        .symbol
+        .split_once('@')
+        .filter(|_| function.figures_from.is_some())
+    {
+        Some((name, _)) => IndexedFunction { name: name.into(), symbol: name.into(), ..function.into() },
+        None => function.into(),
+    };
+    let mut seen = rustc_hash::FxHashSet::default();
+    functions.iter().map(entry_point).filter(|function| seen.insert(function.symbol.clone())).collect()
 }
