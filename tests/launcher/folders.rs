@@ -11,7 +11,8 @@ fn checkouts(source: &str) -> Project {
         ("one/k.cu", &format!("#include \"config.h\"\n{source}")),
         ("one/build/gen/config.h", "#define VALUE 1\n"),
     ]);
-    project.shell("cp cuda_runtime.h one/build || true; cp -r one two");
+    // ptxas writes a source's modification time into line tables.
+    project.shell("cp cuda_runtime.h one/build || true; cp -rp one two");
     project
 }
 

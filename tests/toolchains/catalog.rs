@@ -4,6 +4,7 @@ use std::process::Command;
 
 use kernelfan::internal::Gpu;
 use kernelfan::{Target, Vendor};
+use serde_json::Value;
 
 use crate::support::project::{PLAIN, Project};
 use crate::support::tools::{installed, newer_libraries, output_of, repository};
@@ -97,16 +98,15 @@ fn a_name_that_only_the_compiler_knows_is_built() {
 fn targets_says_what_this_machine_builds() {
     let mut project = Project::new(&[]);
     let listed = |project: &Project| {
-        project.run(&["targets", "fiji", "RX 7900 XTX", "--format", "json"]).exits(0).json()
+        project.run(&["targets", "fiji", "RX 7900 XTX", "gfx1201", "--format", "json"]).exits(0).json()
     };
     let before = listed(&project);
-    assert_eq!(
-        (&before[0]["arch"], &before[0]["supported"], &before[1]["supported"]),
-        (&"gfx803".into(), &true.into(), &false.into())
-    );
+    let builds_opencl = |target: &Value| target["languages"][0] == "opencl";
+    assert!(before[0]["arch"] == "gfx803" && builds_opencl(&before[0]) && !builds_opencl(&before[1]));
+    assert!(before[0]["supported"] == true && before[2]["supported"] == false);
     assert!(before[0]["products"].to_string().contains("R9 Fury"));
     project.set_variable("HIP_DEVICE_LIB_PATH", newer_libraries());
-    assert_eq!(listed(&project)[1]["supported"], true);
+    assert!(builds_opencl(&listed(&project)[1]));
     project
         .run(&["targets", "rdna4", "--format", "csv"])
         .exits(0)

@@ -69,7 +69,8 @@ fn build_examples(project: &Project, kernels: &str) -> Run {
 #[test]
 fn the_examples_build_on_every_backend_and_their_commands_give_the_same_bytes() {
     let project = examples();
-    let run = build_examples(&project, "saxpy-*").says("10 devices, 3 kernels: 15 succeeded, 0 failed");
+    let run =
+        build_examples(&project, "saxpy-*").says("9 devices and PTX, 3 kernels: 15 succeeded, 0 failed");
     let output = |file: &str| project.path("target/kernels").join(file);
     for language in ["opencl", "hip"] {
         assert_eq!(amd_processor(&output(&format!("gfx1030/saxpy-{language}.hsaco"))), "gfx1030");
