@@ -81,6 +81,7 @@ fn one_module_gets_figures_for_each_gpu_and_constant_and_gates_hold() {
     assert!(outputs.len() == 3 && outputs.values().all(|module| *module == outputs["vulkan1.2/k.spv"]));
     // The second compile keeps the names of the constants.
     assert_eq!([run.jobs("compile"), run.jobs("back-end")], [2, 4]);
+    assert!(project.beside("cache/kernelfan-v1/radv/navi21/radv_builtin_shaders64").is_file());
     let spilling =
         project.run(&["analyze", "--where", "spills > 0 && COUNT > 4", "--format", "json"]).exits(0).json();
     let row = |at: usize, key: &str| spilling["functions"][at][key].clone();

@@ -40,6 +40,11 @@ impl Cache {
         }
     }
 
+    /// The folder in which RADV keeps its built-in shaders. Nothing else depends on what it holds.
+    pub fn radv_folder(&self) -> PathBuf {
+        self.folder.join("radv")
+    }
+
     /// The index, which holds only data that can be recomputed.
     pub fn index(&self) -> &CacheIndex {
         &self.index

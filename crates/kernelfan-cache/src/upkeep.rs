@@ -69,6 +69,7 @@ impl Cache {
     pub fn prune(&self, limit: u64) -> Tally {
         if limit == 0 {
             let _ = fs::remove_dir_all(self.journal_folder());
+            let _ = fs::remove_dir_all(self.radv_folder());
         }
         self.shrink(limit, limit).0
     }

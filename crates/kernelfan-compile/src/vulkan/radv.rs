@@ -1,6 +1,6 @@
 //! Has Mesa's Vulkan driver for AMD compile a module for a GPU that is not there, as a cached job.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use kernelfan_engine::os::library_folders;
@@ -33,6 +33,9 @@ pub struct Radv {
     pub(super) family: String,
     arch: Arch,
     tools: Inputs,
+    /// To open a device, RADV compiles shaders of its own, which from RDNA 2 on takes ten times as long as most modules.
+    /// It keeps them in this folder. Without one it would replace those of the user's real GPU in `~/.cache`.
+    built_in_shaders: PathBuf,
 }
 
 /// Each way to give every constant one of its values, as `KEY=VALUE`.
@@ -82,11 +85,13 @@ impl Toolchains {
         let names = FAMILIES
             .split(' ')
             .filter_map(|pair| pair.strip_prefix(processor.strip_prefix("gfx")?)?.strip_prefix(':'));
+        let folder = self.engine.cache().and_then(|cache| std::path::absolute(cache.radv_folder()).ok());
         let named = |family: &str| Radv {
             library: library.clone(),
             family: family.into(),
             arch: arch.clone(),
             tools: tools.clone(),
+            built_in_shaders: folder.as_ref().map_or("/dev/null".into(), |folder| folder.join(family)),
         };
         let known = names.chain([&*processor]).map(named).find(|radv| self.version_of(radv).is_some());
         known.ok_or_else(|| match self.version_of(&named("vega10")) {
@@ -178,6 +183,10 @@ impl Radv {
     }
 
     fn job(&self, arguments: &[String], with_instructions: bool) -> Job {
+        if !arguments.is_empty() {
+            // Without the folder, RADV is only slower.
+            let _ = std::fs::create_dir_all(&self.built_in_shaders);
+        }
         let program =
             std::env::current_exe().and_then(|path| path.real_path()).map(spell).unwrap_or_default();
         let command = [&[program, self.library.clone(), in_scratch(REPORT)], arguments].concat();
@@ -185,6 +194,7 @@ impl Radv {
             (kernelfan_gpu::RADV_JOB, if with_instructions { "instructions" } else { "figures" }),
             ("RADV_FORCE_FAMILY", &self.family),
             ("MESA_SHADER_CACHE_DISABLE", "true"),
+            ("XDG_CACHE_HOME", &spell(&self.built_in_shaders)),
         ];
         let classify = |exit: Exit, log: &str| match log.lines().find_map(|line| line.strip_prefix("error: "))
         {

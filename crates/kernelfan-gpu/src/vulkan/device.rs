@@ -10,27 +10,33 @@ use super::pipeline::Module;
 use crate::{Driver, Error, library};
 
 pub(super) struct Device {
-    pub(super) instance: ash::Instance,
-    #[cfg_attr(not(feature = "launch"), expect(dead_code, reason = "only a run needs it"))]
-    pub(super) physical: vk::PhysicalDevice,
     pub(super) device: ash::Device,
+    pub(super) physical: PhysicalDevice,
+}
+
+pub(super) struct PhysicalDevice {
+    pub(super) instance: ash::Instance,
+    pub(super) handle: vk::PhysicalDevice,
     pub(super) name: String,
     /// The driver's name and version, such as `radv Mesa 22.3.6`.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only RADV's job needs it"))]
     pub(super) driver: String,
-    /// The family of its one queue.
-    #[cfg_attr(not(feature = "launch"), expect(dead_code, reason = "only a run needs it"))]
+    /// The family of the one queue that a device gets.
     pub(super) family: u32,
+    vulkan_minor: u32,
 }
 
 impl Device {
     /// A GPU comes before a device that runs on the CPU.
     pub(super) fn of_this_machine(module: &Module) -> Result<Self, Error> {
-        Self::open(library::open(Driver::Vulkan)?, c"vkGetInstanceProcAddr", module.vulkan_minor())
+        let loader = library::open(Driver::Vulkan)?;
+        PhysicalDevice::find(loader, c"vkGetInstanceProcAddr", module.vulkan_minor())?.open()
     }
+}
 
+impl PhysicalDevice {
     /// `library` is the loader or one driver, and has Vulkan's first function under the name `first`.
-    pub(super) fn open(library: &'static Library, first: &CStr, minor: u32) -> Result<Self, Error> {
+    pub(super) fn find(library: &'static Library, first: &CStr, minor: u32) -> Result<Self, Error> {
         let unavailable = |reason: &str| Error::unavailable(Driver::Vulkan, reason);
         // SAFETY: the function has this type in every loader and driver, and the library stays loaded. Each call below
         // gets handles that the one before has made, and structures that outlive it.
@@ -70,10 +76,15 @@ impl Device {
             );
             let text = |text: Result<&CStr, _>| text.unwrap_or_default().to_string_lossy().into_owned();
             let (name, driver) = (text(own.device_name_as_c_str()), text(driver.driver_info_as_c_str()));
-            let device = create(&instance, physical, family, vk::api_version_minor(own.api_version));
-            let device = device.inspect_err(|_| instance.destroy_instance(None))?;
-            Ok(Self { instance, physical, device, name, driver, family })
+            let vulkan_minor = vk::api_version_minor(own.api_version);
+            Ok(Self { instance, handle: physical, name, driver, family, vulkan_minor })
         }
+    }
+
+    pub(super) fn open(self) -> Result<Device, Error> {
+        // SAFETY: `find` took all of these from one physical device.
+        let device = unsafe { create(&self.instance, self.handle, self.family, self.vulkan_minor) }?;
+        Ok(Device { device, physical: self })
     }
 }
 
@@ -129,9 +140,13 @@ unsafe fn create(
 impl Drop for Device {
     fn drop(&mut self) {
         // SAFETY: all that was made on the device borrows it, and so is gone.
-        unsafe {
-            self.device.destroy_device(None);
-            self.instance.destroy_instance(None);
-        }
+        unsafe { self.device.destroy_device(None) }
+    }
+}
+
+impl Drop for PhysicalDevice {
+    fn drop(&mut self) {
+        // SAFETY: a device owns this, and so is gone.
+        unsafe { self.instance.destroy_instance(None) }
     }
 }

@@ -26,7 +26,7 @@ pub(crate) fn load(code: &[u8]) -> Result<String, Error> {
     for entry_point in &module.entry_points {
         module.pipeline(&device, entry_point, &[], vk::PipelineCreateFlags::empty())?;
     }
-    Ok(device.name.clone())
+    Ok(device.physical.name.clone())
 }
 
 fn failed(call: &'static str) -> impl Fn(vk::Result) -> Failure {

@@ -11,7 +11,7 @@ use libloading::Library;
 use spirq::prelude::{Type, Variable};
 use spirq::ty::ScalarType;
 
-use super::device::Device;
+use super::device::{Device, PhysicalDevice};
 use super::pipeline::{Constant, Module, Pipeline};
 use crate::RADV_JOB;
 
@@ -34,13 +34,14 @@ fn run(with_instructions: bool, arguments: &[String]) -> Result<()> {
     let [driver, output, rest @ ..] = arguments else { return Err("too few arguments".into()) };
     // SAFETY: it is a Vulkan driver, whose initialisers ask nothing of the process.
     let library = Box::leak(Box::new(unsafe { Library::new(driver) }?));
-    let device = Device::open(library, c"vk_icdGetInstanceProcAddr", 2)?;
+    let physical = PhysicalDevice::find(library, c"vk_icdGetInstanceProcAddr", 2)?;
     // A Mesa that ignores RADV_FORCE_FAMILY gives this machine's own GPU, whose figures were not asked for.
-    if !device.name.to_lowercase().contains("null") {
-        return Err(format!("it opened {}, and no stand-in for an absent GPU", device.name).into());
+    if !physical.name.to_lowercase().contains("null") {
+        return Err(format!("it opened {}, and no stand-in for an absent GPU", physical.name).into());
     }
-    let mut report = format!("; driver = {}\n", device.driver);
+    let mut report = format!("; driver = {}\n", physical.driver);
     if let [module, named, settings @ ..] = rest {
+        let device = physical.open()?;
         let (module, named) = (Module::new(&std::fs::read(module)?)?, Module::new(&std::fs::read(named)?)?);
         let mut flags = vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR;
         if with_instructions {
@@ -122,7 +123,8 @@ fn describe(
     pipeline: &Pipeline,
     with_instructions: bool,
 ) -> Result<()> {
-    let functions = ash::khr::pipeline_executable_properties::Device::new(&device.instance, &device.device);
+    let functions =
+        ash::khr::pipeline_executable_properties::Device::new(&device.physical.instance, &device.device);
     let executable = vk::PipelineExecutableInfoKHR::default().pipeline(pipeline.handle);
     // SAFETY: the pipeline is this device's, has one executable, and was made with the flags that these calls need. Each
     // of RADV's statistics is a `u64`, and each buffer has the size that the driver has asked for.

@@ -28,7 +28,7 @@ pub fn run_shader(code: &[u8], groups: u32, values: &mut [f32]) -> Result<String
         let _buffer = Defer(|| (device.destroy_buffer(buffer, None), 0).1);
         let (needs, kinds) = (
             device.get_buffer_memory_requirements(buffer),
-            own.instance.get_physical_device_memory_properties(own.physical),
+            own.physical.instance.get_physical_device_memory_properties(own.physical.handle),
         );
         let shared = vk::MemoryPropertyFlags::HOST_VISIBLE | vk::MemoryPropertyFlags::HOST_COHERENT;
         let suits = |kind: &u32| {
@@ -62,7 +62,7 @@ pub fn run_shader(code: &[u8], groups: u32, values: &mut [f32]) -> Result<String
         device.update_descriptor_sets(&[write], &[]);
 
         let commands = device.create_command_pool(
-            &vk::CommandPoolCreateInfo::default().queue_family_index(own.family),
+            &vk::CommandPoolCreateInfo::default().queue_family_index(own.physical.family),
             None,
         )?;
         let _commands = Defer(|| (device.destroy_command_pool(commands, None), 0).1);
@@ -87,7 +87,7 @@ pub fn run_shader(code: &[u8], groups: u32, values: &mut [f32]) -> Result<String
         device.cmd_pipeline_barrier(lists[0], from, to, vk::DependencyFlags::empty(), &visible, &[], &[]);
         device.end_command_buffer(lists[0])?;
         device.queue_submit(
-            device.get_device_queue(own.family, 0),
+            device.get_device_queue(own.physical.family, 0),
             &[vk::SubmitInfo::default().command_buffers(&lists)],
             vk::Fence::null(),
         )?;
@@ -96,5 +96,5 @@ pub fn run_shader(code: &[u8], groups: u32, values: &mut [f32]) -> Result<String
         Ok(())
     };
     run().map_err(|result| failed("a call of the dispatch")(result).refused())?;
-    Ok(own.name.clone())
+    Ok(own.physical.name.clone())
 }
