@@ -27,6 +27,7 @@ fn each_mistake_is_placed_and_nothing_is_touched() {
         (format!("{start}name = \"../../escape\"\n"), 4, "would leave its folder"),
         (format!("{start}name = \"{{T}}\"\n"), 4, "neither {stem} nor a key"),
         (format!("{start}out-dir = \"x\"\n"), 4, "belongs at the top"),
+        (format!("{start}spills = 0\n"), 4, "`budget = { spills = 0 }`"),
         (format!("{start}language = \"cuda\"\n"), 3, "reaches none of the targets"),
         (format!("{start}defines = {{ X = 1.5 }}\n"), 4, "must be quoted"),
         (format!("{start}defines = {{ \"a b\" = 1 }}\n"), 4, "cannot be the name of a macro"),

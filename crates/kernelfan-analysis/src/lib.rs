@@ -8,7 +8,6 @@
 pub mod baseline;
 #[cfg(feature = "database")]
 pub mod database;
-#[cfg(feature = "tuning")]
 pub mod short_names;
 pub mod tidy;
 #[cfg(feature = "tuning")]

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use kernelfan_inspect::Function;
+
 const LEFT_OUT: &str = "…";
 /// Deeper brackets are taken as text.
 const DEEPEST: usize = 40;
@@ -29,6 +31,32 @@ pub fn short_names<'a>(names: impl IntoIterator<Item = &'a str>) -> HashMap<&'a 
     names.iter().zip(&labels).map(|(name, label)| (*name, shown(name, label))).collect()
 }
 
+/// Whether `name` is the function's symbol, its name, or a short form of that, with `…` or `...` for arguments. A name
+/// with no brackets matches all overloads and template instances.
+pub fn is_named(function: &Function, name: &str) -> bool {
+    function.symbol == name || is_form_of(name, &function.name)
+}
+
+fn is_form_of(short: &str, whole: &str) -> bool {
+    let [short, whole] = [short, whole].map(|mut name| Term::read(&mut name, None, 0));
+    short.stands_for(&whole)
+}
+
+/// Whether the `short` arguments are the `whole` ones, where each gap stands for at least one.
+fn arguments_stand_for(short: &[Term], whole: &[Term]) -> bool {
+    let mut ends = BTreeSet::from([0]);
+    for argument in short {
+        ends = match ends.first() {
+            Some(first) if [LEFT_OUT, "..."].contains(&argument.whole) => (first + 1..=whole.len()).collect(),
+            _ => {
+                let fits = |at: &&usize| whole.get(**at).is_some_and(|whole| argument.stands_for(whole));
+                ends.iter().filter(fits).map(|at| at + 1).collect()
+            }
+        };
+    }
+    ends.contains(&whole.len())
+}
+
 impl<'a> Term<'a> {
     /// Reads up to a comma or the bracket `close`, and leaves that in `rest`.
     fn read(rest: &mut &'a str, close: Option<char>, depth: usize) -> Self {
@@ -51,6 +79,15 @@ impl<'a> Term<'a> {
         }
         let qualified = qualified.trim().trim_start_matches("::").into();
         Self { whole: start[..start.len() - rest.len()].trim(), qualified, lists }
+    }
+
+    fn stands_for(&self, whole: &Term) -> bool {
+        let scope = whole.qualified.strip_suffix(&self.qualified);
+        let mut lists = whole.lists.iter();
+        scope.is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
+            && self.lists.iter().all(|(open, short)| {
+                lists.any(|(other, whole)| other == open && arguments_stand_for(short, whole))
+            })
     }
 
     fn name(&self) -> &str {
@@ -142,6 +179,23 @@ mod tests {
     fn check(names: &[&str], expected: &[&str]) {
         let short = short_names(names.iter().copied());
         assert_eq!(Vec::from_iter(names.iter().map(|name| &*short[name])), expected);
+        for (short, name) in expected.iter().zip(names) {
+            assert_eq!(Vec::from_iter(names.iter().filter(|whole| is_form_of(short, whole))), [name]);
+        }
+    }
+
+    #[test]
+    fn a_short_form_names_a_function_and_a_part_of_a_word_does_not() {
+        let whole = "ns::rope<float, 32, true>(float*, int)";
+        for short in
+            ["rope", "ns::rope", "rope<...,true>", "rope(float*, …)", "ns::rope<float, 32, true>", whole]
+        {
+            assert!(is_form_of(short, whole), "{short}");
+        }
+        for other in ["", "ope", "s::rope", "ns", "rope<float>", "rope<…, 3, …>", "rope<float, 32, true, …>"]
+        {
+            assert!(!is_form_of(other, whole), "{other}");
+        }
     }
 
     #[test]

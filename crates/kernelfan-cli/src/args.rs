@@ -319,7 +319,7 @@ pub(crate) struct GlobalOptions {
     /// Show each unit, why it is rebuilt, and its command
     #[arg(short, long, global = true)]
     pub(crate) verbose: bool,
-    /// Show only problems and the summary
+    /// Show only problems, the summary and what the command is asked for
     #[arg(short, long, global = true, conflicts_with = "verbose")]
     pub(crate) quiet: bool,
 }
@@ -366,6 +366,14 @@ impl GlobalOptions {
         if args.files.is_empty() && self.manifest_file().is_none() {
             bail!(
                 "there is no targets.toml here or above\n  hint: `kernelfan init` writes one, and `kernelfan build FILE -t TARGET` needs none"
+            );
+        }
+        if let Some(file) =
+            args.files.iter().find(|file| file.ends_with("compile_commands.json") && !file.exists())
+        {
+            bail!(
+                "there is no {}\n  hint: CMake writes it with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+                file.display()
             );
         }
         if self.targets.iter().any(|list| Target::split(list).is_empty()) {

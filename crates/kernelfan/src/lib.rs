@@ -58,8 +58,7 @@ pub use report::{
 /// What only the `kernelfan` command needs. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    #[cfg(feature = "analysis")]
-    pub use kernelfan_analysis::short_names::short_names;
+    pub use kernelfan_analysis::short_names::{is_named, short_names};
     pub use kernelfan_inspect::{Condition, has_device_code};
     #[cfg(feature = "launcher")]
     pub use kernelfan_launcher::{call, history};

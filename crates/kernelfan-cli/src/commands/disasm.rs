@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
+use kernelfan::internal::is_named;
 use kernelfan::{Build, Disassembler, Report, Unit};
 use kernelfan_engine::Cache;
 use kernelfan_engine::os::TemporaryFolder;
@@ -129,7 +130,7 @@ impl Subject {
         let has_function = |unit: &Unit| {
             unit.functions()
                 .iter()
-                .any(|function| args.function.as_ref().is_none_or(|name| function.is_named(name)))
+                .any(|function| args.function.as_ref().is_none_or(|name| is_named(function, name)))
         };
         let is_wanted_form = |unit: &Unit| {
             !options.targets.is_empty() || unit.target().arch().starts_with("compute_") == args.ir

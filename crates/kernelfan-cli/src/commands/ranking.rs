@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::{Context, Result, ensure};
-use kernelfan::internal::Condition;
+use kernelfan::internal::{Condition, is_named};
 use kernelfan::{Disassembler, Figure, Function, InstructionMix, Unit, VariantValue};
 use rayon::prelude::*;
 
@@ -50,7 +50,7 @@ pub(crate) fn rows<'a>(
     };
     let mut rows: Vec<_> = units.iter().flat_map(of_unit).collect();
     if let Some(name) = &ranking.function {
-        rows.retain(|row| row.function.is_named(name));
+        rows.retain(|row| is_named(row.function, name));
         ensure!(!rows.is_empty(), "there is no function `{name}`");
     }
     let own_names = || Figure::with_parts().map(Figure::name).chain(MIX_NAMES);

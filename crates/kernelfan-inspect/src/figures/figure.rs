@@ -86,13 +86,6 @@ impl Function {
             .flat_map(|(_, list)| list.trim_end_matches('>').split(", "))
             .filter_map(|pair| pair.split_once('='))
     }
-
-    /// Whether `name` is its symbol or its name. A name also matches its overloads and template instances.
-    #[doc(hidden)]
-    pub fn is_named(&self, name: &str) -> bool {
-        let rest = self.name.strip_prefix(name);
-        self.symbol == name || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '<']))
-    }
 }
 
 /// One argument of an entry point. What the format does not record is `None`.

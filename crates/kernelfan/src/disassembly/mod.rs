@@ -4,6 +4,7 @@ mod tools;
 #[cfg(feature = "analysis")]
 mod tuning;
 
+use kernelfan_analysis::short_names::is_named;
 use kernelfan_analysis::tidy;
 use kernelfan_compile::Toolchains;
 
@@ -35,7 +36,8 @@ impl Disassembler {
         Ok(Self { toolchains: build.open_toolchains()?, function: None, with_source: false })
     }
 
-    /// Lists only the function with this symbol or name. A name also selects its overloads and template instances.
+    /// Lists only the function with this symbol or name, which may be as short as in `analyze`'s table. A name also selects
+    /// its overloads and template instances.
     pub fn function(mut self, name: impl Into<String>) -> Self {
         self.function = Some(name.into());
         self
@@ -103,7 +105,7 @@ impl Disassembler {
 }
 
 fn functions_named<'a>(unit: &'a Unit, name: &str) -> Result<Vec<&'a Function>> {
-    let found: Vec<_> = unit.functions().iter().filter(|function| function.is_named(name)).collect();
+    let found: Vec<_> = unit.functions().iter().filter(|function| is_named(function, name)).collect();
     if found.is_empty() {
         let names: Vec<_> = unit.functions().iter().map(|function| function.name.as_str()).collect();
         let error = format!("`{}` has no function `{name}`", unit.kernel());

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use kernelfan_analysis::short_names::is_named;
 use kernelfan_compile::Split;
 use kernelfan_engine::os::{ProcessGroup, TemporaryFolder};
 use kernelfan_engine::path::RealPath;
@@ -84,7 +85,7 @@ impl Disassembler {
         let selected = unit
             .functions()
             .iter()
-            .filter(|function| self.function.as_ref().is_none_or(|name| function.is_named(name)));
+            .filter(|function| self.function.as_ref().is_none_or(|name| is_named(function, name)));
         let all = BTreeSet::from_iter(
             selected.map(|function| Vec::from_iter(function.symbol.split('@').skip(1).map(String::from))),
         );

@@ -10,7 +10,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::variables::Variables;
-use crate::{Error, Result};
+use crate::{Error, Figure, Result};
 
 /// One value of the document, under its key.
 #[derive(Clone)]
@@ -59,6 +59,10 @@ impl<'a> Value<'a> {
     pub(super) fn unknown_key(&self, within: &str, known: &[&[&str]]) -> Error {
         let known = known.concat();
         let error = self.key_error(format!("unknown key `{}` {within}", self.key));
+        if known.contains(&"budget") && Figure::with_parts().any(|figure| figure.budget_key() == self.key) {
+            return error
+                .with_hint(format!("a limit goes in a budget, as in `budget = {{ {} = 0 }}`", self.key));
+        }
         error.with_hint(format!("the keys here are {}", known.join(", "))).suggesting(self.key, known)
     }
 
