@@ -25,6 +25,7 @@ fn project(source: &str) -> (Project, String) {
         ("build/forced.h", "#define FORCED 13"),
         ("../sdk/include/far.h", "#define FAR 12"),
     ]);
+    project.shell("cp *.h build || true");
     let far = project.beside("sdk/include").display().to_string();
     (project, far)
 }

@@ -98,7 +98,7 @@ fn each_problem_is_named_once_with_its_cause_first_and_all_as_text() {
 
 #[test]
 fn the_page_claims_only_what_is_known() {
-    let project = Project::new(&[("k.cu", "__global__ void k() {}")]).with_light_cuda();
+    let project = Project::new(&[("k.cu", "__global__ void k() {}")]);
     let attention = |targets: &str, status| {
         project.build(&["k.cu", "-t", targets, "--html", "page.html"]).exits(status);
         project

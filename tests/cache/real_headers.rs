@@ -4,7 +4,8 @@ use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
 fn assert_compiled_once(backend: (&str, &str, &str), headers: &str) {
     let includes: String = headers.split(' ').map(|name| format!("#include <{name}>\n")).collect();
-    let mut project = on_backend(backend, &(includes + &storing(&backend.0.replace(".cpp", ".c"), "1")), "");
+    let mut project = on_backend(backend, &(includes + &storing(&backend.0.replace(".cpp", ".c"), "1")), "")
+        .with_real_headers();
     project.built().compiles(1);
     project.set_variable("KERNELFAN_LOG", "1");
     // No question to a compiler is asked again either.

@@ -201,17 +201,19 @@ fn project(backend: (&str, &str, &str), settings: &str, flags: &[&str]) -> Proje
     let flags: Vec<_> = flags.iter().flat_map(|flags| flags.split_whitespace()).collect();
     let is_c = backend.0.ends_with(".c");
     let source = [if is_c { "#include <math.h>\n" } else { "" }, SOURCE, &storing(backend.0, "1")].concat();
-    let project = on_backend(backend, &source, &format!("include = ['inc']\nflags = {flags:?}\n{settings}"));
+    let project = on_backend(backend, &source, &format!("include = ['inc']\nflags = {flags:?}\n{settings}"))
+        .with_real_headers();
     FILES.iter().for_each(|(path, text)| project.write(path, text));
     project.write("lib/libh.a", "!<arch>\n");
     project.write(&format!("src/part{}", &backend.0[1..]), "#include <listed.h>\n");
     project
 }
 
-/// Builds with `flags`, and then with a linked source and line tables too.
+/// Builds with `flags`, a linked source and line tables. Under `--extended` it also builds with the flags alone.
 fn check(backend: (&str, &str, &str), flags: &[&str]) {
     let linked = format!("link = ['src/part{}']\ndebug = true\nopt-level = 2", &backend.0[1..]);
-    assert_all_covered([project(backend, "", flags), project(backend, &linked, flags)]);
+    let settings = if is_extended() { &["", &linked][..] } else { &[&*linked] };
+    assert_all_covered(settings.iter().map(|settings| project(backend, settings, flags)));
 }
 
 #[track_caller]

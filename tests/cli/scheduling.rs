@@ -59,14 +59,14 @@ fn jobs_keep_within_the_slots_and_the_memory_budget() {
 fn a_job_s_peak_memory_is_learned() {
     let project = scripted(
         FOUR_ARCHS,
-        &NOTE_OVERLAP.replace("real ", "dd if=/dev/zero of=/dev/null bs=600M count=1 2>/dev/null; real "),
+        &NOTE_OVERLAP.replace("real ", "dd if=/dev/zero of=/dev/null bs=200M count=1 2>/dev/null; real "),
     );
     meet(&project, 2);
     project.build(&["-j4", "--memory=99GB"]).exits(0);
     assert!(take_most_at_once(&project) > 1);
     project.shell("rm -r target; echo >> k.cl");
     meet(&project, 1);
-    project.build(&["-j4", "--memory=1100MB"]).exits(0);
+    project.build(&["-j4", "--memory=370MB"]).exits(0);
     assert_eq!(take_most_at_once(&project), 1);
 }
 

@@ -127,7 +127,7 @@ fn hip_is_compiled_in_parts_that_share_their_variables() {
     let instances = (0..11).map(|number| format!("template __global__ void t<{number}>(float *);\n"));
     let manifest = "targets = [\"gfx900\"]\nincremental = true\n[[kernel]]\nsource = \"k.hip\"\n";
     let source = start.to_owned() + &instances.collect::<String>();
-    let project = Project::new(&[("targets.toml", manifest), ("k.hip", &source)]);
+    let project = Project::new(&[("targets.toml", manifest), ("k.hip", &source)]).with_real_headers();
     let run = project.built();
     assert_eq!((&unit(&run)["incremental"], count(&run, "functions")), (&true.into(), 12));
     assert_eq!(["counter", "gain", "_ZL3own"].map(|name| definitions(&project, name)), [1; 3]);

@@ -1,7 +1,7 @@
 //! A host object is built arch by arch, has the plain command's bytes, and has figures for each arch.
 
 use crate::support::project::{Project, Run};
-use crate::support::tools::LIGHT_HIP;
+
 use crate::support::{cases, is_extended};
 use crate::toolchains::vendors::cuobjdump;
 
@@ -17,21 +17,13 @@ extern "C" void launch(float *v) { twice<<<1, 32>>>(v); hidden<<<1, 1>>>(v); }
 
 /// `file` as a host object.
 pub(crate) fn object(file: &str, source: &str, targets: &str, more: &str) -> Project {
-    // Most of a small compile is the parsing of headers, and these settings cut that short.
-    let quick = match file.ends_with(".hip") {
-        _ if is_extended() => String::new(),
-        true => format!("flags = '{LIGHT_HIP}'"),
-        false => "std = 'c++14'".into(),
-    };
+    // An older standard has fewer headers to parse.
+    let quick = if file.ends_with(".cu") && !is_extended() { "std = 'c++14'" } else { "" };
     let manifest = format!(
         "{quick}\ntargets = {:?}\n[[kernel]]\nsource = '{file}'\nemit = 'object'\n{more}",
         Vec::from_iter(targets.split(' '))
     );
     Project::new(&[("targets.toml", &manifest), (file, source)])
-}
-
-fn light_object(file: &str, source: &str, targets: &str, more: &str) -> Project {
-    object(file, source, targets, more).with_light_cuda()
 }
 
 /// A build, and how many jobs of each of these roles it ran.
@@ -56,10 +48,10 @@ fn a_new_arch_costs_only_its_own_device_code_and_a_subset_none() {
         (
             "k.hip",
             ["gfx900,gfx90a:xnack+", "gfx900,gfx90a:xnack+,gfx1030", "gfx900"],
-            ["device-compile", "link", "compile"],
+            ["back-end", "link", "compile"],
         ),
     ] {
-        let project = light_object(file, LAUNCHER, subset, "");
+        let project = object(file, LAUNCHER, subset, "");
         for (targets, expected) in [(old, 2), (subset, 0), (new, 1)] {
             let (run, counts) = build_counting(&project, &["-t", targets], jobs);
             let run = run.exits(0);
@@ -84,7 +76,7 @@ fn template_instances_and_every_kind_of_flag_give_the_plain_commands_bytes() {
             "-lineinfo",
         ],
     ) {
-        let project = light_object(
+        let project = object(
             "k.cu",
             source,
             "sm_80 sm_90",
@@ -100,7 +92,7 @@ fn template_instances_and_every_kind_of_flag_give_the_plain_commands_bytes() {
 
 #[test]
 fn a_cubin_and_its_ptx_share_one_run_of_cicc() {
-    let project = light_object("k.cu", LAUNCHER, "8.0+PTX", "");
+    let project = object("k.cu", LAUNCHER, "8.0+PTX", "");
     project.edit("targets.toml", "emit = 'object'", "");
     let (run, counts) = build_counting(&project, &[], ["device-compile", "assemble"]);
     assert_eq!(counts, [1, 1]);
@@ -112,7 +104,7 @@ fn with_its_own_arch_list_a_source_that_reads_the_list_compiles_only_the_new_arc
     let source = "constexpr int list[] = {__CUDA_ARCH_LIST__};\n__global__ void k(int *v) { *v = sizeof list; }\n\
                   #ifdef __CUDA_ARCH__\nstatic_assert(!OWN || sizeof list == 4 && list[0] == __CUDA_ARCH__);\n#else\nstatic_assert(sizeof list > 4);\n#endif\n";
     for (is_on, expected) in [(false, 3), (true, 1)] {
-        let project = light_object(
+        let project = object(
             "k.cu",
             source,
             "sm_80 sm_86",
@@ -131,7 +123,7 @@ fn an_arch_that_fails_is_named_and_the_others_keep_their_results() {
         ("k.cu", "sm_80", "sm_90", "__CUDA_ARCH__ == 900", "device-compile"),
         ("k.hip", "gfx900", "gfx906", "__gfx906__", "device-compile"),
     ] {
-        let project = light_object(
+        let project = object(
             file,
             &format!("{LAUNCHER}#if {test}\nint bad = tpyo;\n#endif\n"),
             &format!("{good} {bad}"),
@@ -164,7 +156,7 @@ fn a_header_of_one_arch_or_of_the_host_is_seen() {
         let source = format!(
             "#if {test}\n#include <device.h>\n#else\n#include <other.h>\n#endif\n#ifdef __HIP__\n#include <hip/hip_runtime.h>\n#endif\n__global__ void k(int *v) {{ *v = VALUE; }}\nint host() {{ return VALUE; }}\n"
         );
-        let project = light_object(file, &source, targets, "include = ['first', 'last']");
+        let project = object(file, &source, targets, "include = ['first', 'last']");
         ["last/device.h", "last/other.h"].iter().for_each(|path| project.write(path, "#define VALUE 1"));
         project.assert_rebuilds("first/device.h appeared", || {
             project.write("first/device.h", "#define VALUE 2")
@@ -184,7 +176,7 @@ fn figures_budgets_baselines_and_disassembly_work_for_each_arch() {
     for (file, [small, large], instruction) in
         cases(&[1], [("k.cu", ["sm_80", "sm_90"], "STS"), ("k.hip", ["gfx900", "gfx906"], "ds_write")])
     {
-        let project = light_object(
+        let project = object(
             file,
             &source,
             &format!("{small} {large}"),
@@ -214,7 +206,7 @@ fn each_arch_has_its_own_spills_and_a_budget_on_ptx_is_never_silent() {
         std::fs::read_to_string(crate::support::tools::repository().join("tests/fixtures/stress.cu"))
             .unwrap();
     let more = "flags = '-maxrregcount=24'\nbudget = { registers = 255 }";
-    let project = light_object("k.cu", &stress, "8.0+PTX sm_90", more);
+    let project = object("k.cu", &stress, "8.0+PTX sm_90", more);
     let run = project
         .built()
         .says("the budget of `k` is not checked on compute_80, which has no figures: PTX gets");
@@ -242,7 +234,7 @@ fn each_arch_has_its_own_spills_and_a_budget_on_ptx_is_never_silent() {
 #[test]
 fn an_override_selects_on_the_lowest_arch_that_is_built() {
     let rules = "[[override]]\nlowest-arch = '<sm_80'\ndefines = { OLD = true }\n[[override]]\ntargets = 'sm_75'\nlanguages = 'cuda'\nskip = false";
-    let project = light_object("k.cu", LAUNCHER, "sm_75 sm_90", rules);
+    let project = object("k.cu", LAUNCHER, "sm_75 sm_90", rules);
     let defines_old =
         |targets: &str| project.run(&["explain", "-t", targets]).exits(0).text.matches("-DOLD").count();
     assert_eq!([defines_old("sm_75,sm_90"), defines_old("sm_80,sm_90")], [2, 0]);

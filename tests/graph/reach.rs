@@ -100,7 +100,7 @@ fn hip_objects_share_precompiled_headers_and_a_host_edit_stops_after_the_front_e
     // The library's headers instantiate these templates too, and the host's strings must still come in clang's order.
     let source = "#include <string>\n#include <hip/hip_runtime.h>\n__global__ void k(float *x) { *x = sinf(*x); }
         int run(float *x) { k<<<1, 1>>>(x); return std::string(\"a\").substr(*x).size() + std::stoi(std::to_string(*x)); }";
-    let project = logged(&[("k.hip", source)]);
+    let project = logged(&[("k.hip", source)]).with_real_headers();
     let call = format!("$KERNELFAN {} --offload-arch=gfx900 -MD -c k.hip", hip());
     let roles = ["precompile", "front-end", "back-end", "host-compile"];
     assert_eq!(jobs_of(&project, &call, roles), [2, 1, 1, 1]);

@@ -5,7 +5,7 @@ use crate::support::cases;
 use crate::support::project::{Project, strings};
 
 fn logged(manifest: &str, files: &[(&str, &str)]) -> Project {
-    let mut project = Project::new(files).with_light_cuda();
+    let mut project = Project::new(files);
     project.write("targets.toml", manifest);
     project.set_variable("KERNELFAN_LOG", project.beside("log"));
     project
@@ -39,7 +39,8 @@ fn hip_sources_share_a_precompiled_header_and_a_comment_stops_after_the_front_en
     let project = logged(
         "targets = ['gfx906']\n[[kernel]]\nsource = '*.hip'",
         &[("shared.h", SHARED), ("a.hip", TEMPLATES), ("b.hip", SMALL)],
-    );
+    )
+    .with_real_headers();
     let (run, counts) = build_counting(&project, &[], HIP_JOBS);
     // `assert` leaves a call in a.hip, whose spills only a whole compile describes.
     assert_eq!(counts, [1, 2, 2, 1]);
@@ -61,7 +62,8 @@ fn hip_with_other_settings_has_its_plain_commands_bytes() {
         let project = logged(
             &format!("targets = ['gfx1030']\nstd = '{std}'\n{settings}\n[[kernel]]\nsource = 'a.hip'"),
             &[("shared.h", SHARED), ("a.hip", TEMPLATES)],
-        );
+        )
+        .with_real_headers();
         let (run, counts) = build_counting(&project, &[], HIP_JOBS);
         assert_eq!(counts, [precompiles, 1, 1, 0], "{std}");
         run.exits(0).assert_commands_reproduce(&project);
@@ -73,7 +75,8 @@ fn a_precompiled_header_hides_no_macro_no_shadowing_header_and_no_include_chain(
     let project = logged(
         "targets = ['gfx906']\ninclude = 'inc'\n[[kernel]]\nsource = 'b.hip'",
         &[("shared.h", SHARED), ("b.hip", SMALL)],
-    );
+    )
+    .with_real_headers();
     project.built();
     project.write("inc/hip/hip_runtime.h", "#include_next <hip/hip_runtime.h>\n#define sinf cosf");
     project.built().compiles(1).assert_commands_reproduce(&project);
@@ -122,7 +125,7 @@ fn share_ptx_runs_cicc_once_for_equal_text_whatever_else_is_built() {
         &[("k.cu", source)],
     );
     // The toolkit's own headers decide which archs see equal text.
-    project.shell("rm -f cuda_runtime.h");
+    let project = project.with_real_headers();
     let (run, counts) = build_counting(&project, &[], ["preprocess", "device-compile", "assemble"]);
     // Besides each target's own text, that of sm_90 is compared.
     assert_eq!(counts, [5, 3, 4]);

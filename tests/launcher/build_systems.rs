@@ -46,14 +46,14 @@ fn any_program_may_follow_the_launcher() {
 
 #[test]
 fn meson_builds_through_the_launcher() {
-    let project = with_links();
+    let project = with_links().with_real_headers();
     project.write(
         "meson.build",
         "project('k', 'c', 'cuda')\nstatic_library('k', 'k.c', 'k.cu', cuda_args: '-std=c++14')\n",
     );
     project
         .write("native.ini", format!("[binaries]\nc = ['{BINARY}', 'gcc']\ncuda = ['{BINARY}', 'nvcc']\n"));
-    project.shell("rm -f cuda_runtime.h; LIBRARY_PATH=$(dirname $(which nvcc))/../lib meson setup one --buildtype=release --native-file native.ini");
+    project.shell("LIBRARY_PATH=$(dirname $(which nvcc))/../lib meson setup one --buildtype=release --native-file native.ini");
     project.run(&["cache", "stats", "--zero"]);
     project.shell("ninja -C one; ninja -C one clean; ninja -C one");
     assert_eq!(take_counts(&project), [2, 0, 2]);

@@ -16,7 +16,7 @@ pub(crate) fn hip() -> String {
 pub(crate) const SMALL: &str = "#include \"v.h\"\nextern \"C\" __global__ void k(int *v) { *v = VALUE; }\n";
 
 pub(crate) fn logged(files: &[(&str, &str)]) -> Project {
-    let mut project = Project::new(files).with_light_cuda();
+    let mut project = Project::new(files);
     project.set_variable("KERNELFAN_LOG", project.beside("log"));
     project
 }
@@ -303,8 +303,7 @@ fn a_cache_that_cannot_be_written_costs_only_time() {
 
 #[test]
 fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
-    let project = small();
-    project.shell("rm -f cuda_runtime.h");
+    let project = small().with_real_headers();
     let call = |archs: &str| {
         format!(
             "mkdir -p a; cd a; $KERNELFAN nvcc -std=c++14 -arch=compute_80 -code={archs} -c $OLDPWD/k.cu -o k.o"
@@ -326,7 +325,7 @@ fn another_folder_a_comment_and_one_more_arch_compile_only_what_is_new() {
 fn another_checkout_misses_where_the_output_holds_the_path() {
     let source = "__device__ char name[] = __FILE__;\nint f() { return 1; }";
     let project = logged(&[("one/k.cu", source), ("two/k.cu", source)]);
-    project.shell("cd one; $KERNELFAN nvcc -c $PWD/k.cu; cd ../two; $KERNELFAN nvcc -c $PWD/k.cu; nvcc -c $PWD/k.cu -o plain.o");
+    project.shell("cp cuda_runtime.h one && cp cuda_runtime.h two; cd one; $KERNELFAN nvcc -c $PWD/k.cu; cd ../two; $KERNELFAN nvcc -c $PWD/k.cu; nvcc -c $PWD/k.cu -o plain.o");
     assert_eq!(contents(&project, "two/k.o"), contents(&project, "two/plain.o"));
     let counts = project.run(&["cache", "stats", "--format=json"]).json();
     assert_eq!(counts["launcher"]["jobs"]["device-compile"], 2);

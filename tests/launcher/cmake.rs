@@ -50,8 +50,16 @@ fn configure(project: &Project, folder: &str, more: &str) {
     } else {
         format!("-nogpuinc -include {}", project.path("light_hip.h").display())
     };
+    // To identify the compilers takes longer than to build, so later folders take the first one's answers.
+    let known = if folder == "one" || is_extended() {
+        ""
+    } else {
+        project
+            .shell(&format!("mkdir -p {folder}/CMakeFiles; cp -r one/CMakeFiles/[0-9]* {folder}/CMakeFiles"));
+        "-DCMAKE_PLATFORM_INFO_INITIALIZED=1"
+    };
     project.shell(&format!(
-        "cmake -B {folder} {more} -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_BUILD_TYPE=Release '-DCMAKE_CUDA_ARCHITECTURES=75-real;80' \
+        "cmake -B {folder} {known} {more} -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_BUILD_TYPE=Release '-DCMAKE_CUDA_ARCHITECTURES=75-real;80' \
          -DCMAKE_HIP_COMPILER=clang++-19 -DCMAKE_HIP_ARCHITECTURES=gfx906 -DCMAKE_HIP_COMPILER_ROCM_ROOT=$PWD/rocm \
          -DCMAKE_CUDA_STANDARD=14 \
          '-DCMAKE_HIP_FLAGS=--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode {light}' -DCMAKE_TRY_COMPILE_TARGET_TYPE=STATIC_LIBRARY \
@@ -62,6 +70,7 @@ fn configure(project: &Project, folder: &str, more: &str) {
 #[test]
 fn the_launcher_gives_the_plain_builds_objects_and_the_database_gives_gates_and_a_manifest() {
     let mut project = project();
+    project.shell("mv cuda_runtime.h include || true");
     // From the environment, CMake also uses a launcher for its trial compiles.
     for name in ["CMAKE_CUDA_COMPILER_LAUNCHER", "CMAKE_HIP_COMPILER_LAUNCHER"] {
         project.set_variable(name, crate::support::project::BINARY);
@@ -144,4 +153,8 @@ fn a_database_that_is_of_no_use_is_named() {
         project.run(&["init", "--from", "compile_commands.json"]).exits(2).says(words);
         assert!(!project.path("targets.toml").exists());
     }
+    Project::new(&[])
+        .run(&["analyze", "b/compile_commands.json"])
+        .exits(2)
+        .says("CMAKE_EXPORT_COMPILE_COMMANDS");
 }

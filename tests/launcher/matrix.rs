@@ -184,7 +184,7 @@ fn link_time_code_names_the_header_of_its_own_build_folder() {
     project.write("k.cu", "#include \"near.h\"\n__global__ void k(int *p) { *p = near(); }");
     let call = "nvcc -lineinfo -I. -dc -gencode arch=compute_80,code=lto_80 $PWD/../k.cu"
         .replace("$PWD/..", "$OLDPWD");
-    project.shell(&format!("(cd a; $KERNELFAN {call}); cd b; $KERNELFAN {call}; {call} -o plain.o"));
+    project.shell(&format!("cp cuda_runtime.h a && cp cuda_runtime.h b; (cd a; $KERNELFAN {call}); cd b; $KERNELFAN {call}; {call} -o plain.o"));
     assert_eq!(contents(&project, "b/k.o"), contents(&project, "b/plain.o"));
 }
 

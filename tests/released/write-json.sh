@@ -27,7 +27,7 @@ json verify-load verify ../package --load
 rm ../package/gfx900/fill.hsaco
 json verify verify ../package
 json doctor doctor
-json targets targets
+json targets targets gfx90a gfx11-generic gfx1201 sm_80
 json devices devices
 json cache-stats cache stats
 json cache-verify cache verify

@@ -1,5 +1,6 @@
 //! What all tests share.
 
+#[cfg(target_os = "linux")]
 pub(crate) mod browser;
 pub(crate) mod cpp_edits;
 pub(crate) mod project;

@@ -18,6 +18,20 @@ pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_kernelfan");
 pub(crate) const KERNEL: &str = "__kernel void k(__global int *out) { *out = VALUE; }\n";
 pub(crate) const PLAIN: &str = "__kernel void k(__global int *out) { *out = 1; }\n";
 
+/// Most of a small compile is the parsing of the header that the compiler forces on it, which it looks for in the working
+/// folder first. So a project with CUDA or HIP gets small ones there, except under `--extended`.
+const LIGHT_HEADERS: [(&str, &str); 2] = [
+    ("cuda_runtime.h", include_str!("../fixtures/light/cuda_runtime.h")),
+    (
+        "__clang_hip_runtime_wrapper.h",
+        concat!(
+            "#include \"",
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../tests/fixtures/light/hip/hip_runtime.h\"\n"
+        ),
+    ),
+];
+
 pub(crate) struct Project {
     /// Holds the project, and beside it the cache and the tests' own files.
     home: TempDir,
@@ -25,6 +39,7 @@ pub(crate) struct Project {
     variables: Vec<(String, String)>,
     /// Its builds start from the warm cache.
     is_warm: bool,
+    has_light_headers: bool,
 }
 
 impl Project {
@@ -40,18 +55,16 @@ impl Project {
         Self { is_warm: false, ..self }
     }
 
-    /// Most of a small CUDA compile is the parsing of nvcc's own header, which it looks for in the working folder first.
-    /// So this puts a small one there, except under `--extended`.
-    pub(crate) fn with_light_cuda(self) -> Self {
-        if !super::is_extended() {
-            self.write("cuda_runtime.h", include_str!("../fixtures/light/cuda_runtime.h"));
-        }
-        self
+    /// For a test of the vendors' own headers, or with a source that needs more than the light ones have.
+    pub(crate) fn with_real_headers(self) -> Self {
+        LIGHT_HEADERS.iter().for_each(|(name, _)| drop(fs::remove_file(self.path(name))));
+        Self { has_light_headers: false, ..self }
     }
 
     pub(super) fn with_empty_cache(files: &[(&str, &str)]) -> Self {
         let home = tempfile::tempdir().unwrap();
-        let project = Self { root: home.path().join("project"), home, variables: Vec::new(), is_warm: false };
+        let (root, has_light_headers) = (home.path().join("project"), !super::is_extended());
+        let project = Self { root, home, variables: Vec::new(), is_warm: false, has_light_headers };
         fs::create_dir(&project.root).unwrap();
         fs::create_dir(project.beside("tmp")).unwrap();
         files.iter().for_each(|(path, text)| project.write(path, text));
@@ -78,6 +91,10 @@ impl Project {
     pub(crate) fn write(&self, path: &str, text: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         fs::write(self.path(path), text).unwrap();
+        if self.has_light_headers && (path.ends_with(".cu") || path.ends_with(".hip")) {
+            let missing = LIGHT_HEADERS.iter().filter(|(name, _)| !self.path(name).exists());
+            missing.for_each(|(name, header)| self.write(name, header));
+        }
     }
 
     pub(crate) fn read(&self, path: &str) -> String {

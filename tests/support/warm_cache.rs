@@ -22,10 +22,11 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let is_full = env!("CARGO_CRATE_NAME") == "end_to_end";
     let project = Project::with_empty_cache(
         &[&sources[..], &[("targets.toml", if is_full { MANIFEST } else { OPENCL_MANIFEST })]].concat(),
-    );
+    )
+    .with_real_headers();
     // `explain` asks all that a build would, and compiles nothing.
     project.run(&["explain"]).says("would");
-    // Several tests run `doctor`, whose samples are always the same.
+    // Several tests run `doctor`, which asks about every toolchain.
     if is_full {
         project.remove("targets.toml");
         project.run(&["doctor"]);

@@ -49,7 +49,7 @@ fn each_way_to_name_the_host_compiler_beats_the_one_before_and_serves_the_probes
 
 #[test]
 fn ccache_s_link_is_passed_over_and_a_compiler_that_is_too_new_gets_a_hint() {
-    let mut project = object("k.cu", LAUNCHER, "sm_80", "");
+    let mut project = object("k.cu", LAUNCHER, "sm_80", "").with_real_headers();
     script(&project, "ccache", "exit 1");
     project.shell("mkdir ../links; ln -s ../ccache ../links/gcc");
     put_first_on_path(&mut project, "links");

@@ -113,7 +113,7 @@ fn a_kernel_that_launches_a_kernel_gives_a_linked_cubin() {
     let source = "__global__ void child(int *v) { *v = 1; }\nextern \"C\" __global__ void parent(int *v) { child<<<1, 1>>>(v); }";
     for flags in cases(&[0], ["-rdc=true", "-dlto"]) {
         let manifest = format!("targets = ['sm_90']\n[[kernel]]\nsource = 'k.cu'\nflags = '{flags}'");
-        let project = Project::new(&[("targets.toml", &manifest), ("k.cu", source)]);
+        let project = Project::new(&[("targets.toml", &manifest), ("k.cu", source)]).with_real_headers();
         let run = project.built();
         let functions = run.units()[0]["functions"].as_array().unwrap();
         assert!(

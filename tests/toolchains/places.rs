@@ -97,7 +97,7 @@ fn a_moved_clang_hits_unless_it_differs_or_the_output_holds_its_path() {
 fn a_copy_of_cuda_hits_unless_line_tables_name_it() {
     let source = "extern \"C\" __global__ void k(int *out) { atomicAdd(out, 1); }";
     let more = "std = 'c++14'\n[[kernel]]\nname = 'lines'\nstd = 'c++14'\nsource = 'src/k.cu'\ndebug = true";
-    let mut project = on_backend(BACKENDS[5], source, more);
+    let mut project = on_backend(BACKENDS[5], source, more).with_real_headers();
     project.built().compiles(2);
     project.shell(&format!("cp -a {} ../cuda", installed("cuda").display()));
     project.set_variable("CUDA_PATH", project.beside("cuda"));

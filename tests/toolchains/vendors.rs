@@ -56,7 +56,7 @@ pub(crate) fn cuobjdump(arguments: &[&str], path: &Path) -> String {
 }
 
 fn examples() -> Project {
-    let mut project = Project::new(&[]);
+    let mut project = Project::new(&[]).with_real_headers();
     files_in(&repository().join("kernels/vendors")).iter().for_each(|(path, text)| project.write(path, text));
     project.set_variable("CONDA_PREFIX", installed("rocm"));
     project

@@ -17,21 +17,35 @@ const SCRIPTS: &[&str] = &[
 const PAGE_SCRIPTS: &str = "crates/kernelfan-cli/src/html/script";
 
 pub(crate) fn run() -> Result<()> {
+    programs::run(clippy().arg("--locked").args(["--", "-D", "warnings"]))?;
+    all_but_clippy_on_the_workspace()
+}
+
+/// `test` gets the variables that have clippy compile the workspace. No dependency is then compiled a second time for clippy.
+pub(crate) fn run_with_tests(test: impl FnOnce(&[(&str, &str)]) -> Result<()>) -> Result<()> {
+    let others = std::thread::spawn(all_but_clippy_on_the_workspace);
+    let tested = test(&[("RUSTC_WORKSPACE_WRAPPER", "clippy-driver"), ("CLIPPY_ARGS", "-Dwarnings")]);
+    others.join().expect("no linter panics").and(tested)
+}
+
+fn clippy() -> Command {
+    let mut clippy = cargo();
+    clippy.args(["clippy", "--workspace", "--all-targets", "--all-features"]);
+    clippy
+}
+
+fn all_but_clippy_on_the_workspace() -> Result<()> {
     let system = setup::for_testing()?;
     std::fs::copy(repository().join("Cargo.lock"), repository().join("examples/Cargo.lock"))?;
-    for (manifest, locked) in [("Cargo.toml", Some("--locked")), ("examples/Cargo.toml", None)] {
+    for manifest in ["Cargo.toml", "examples/Cargo.toml"] {
         programs::run(cargo().args(["fmt", "--all", "--check", "--manifest-path", manifest]))?;
-        let mut clippy = cargo();
-        clippy
-            .args(["clippy", "--workspace", "--all-targets", "--all-features", "--manifest-path", manifest])
-            .args(locked);
-        programs::run(
-            clippy
-                .args(["--", "-D", "warnings"])
-                .env("CUDA_PATH", setup::tools("cuda")?)
-                .envs(system.variables()?),
-        )?;
     }
+    programs::run(
+        clippy()
+            .args(["--manifest-path", "examples/Cargo.toml", "--", "-D", "warnings"])
+            .env("CUDA_PATH", setup::tools("cuda")?)
+            .envs(system.variables()?),
+    )?;
     programs::run(cargo().args(["fmt", "--check", "--manifest-path", setup::CONDA_CREATE]))?;
     other_systems::lint()?;
     // rustfmt does not find files that are only included.

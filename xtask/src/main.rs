@@ -28,6 +28,9 @@ enum Task {
         /// Run every loop in full, and add the oldest and newest toolchains and Rust. They download about 4 GB
         #[arg(long)]
         extended: bool,
+        /// Run all that `lint` does too, in less time than the two commands take
+        #[arg(long)]
+        lint: bool,
         /// For the test binaries, such as a part of a test's name
         #[arg(allow_hyphen_values = true)]
         arguments: Vec<String>,
@@ -64,7 +67,10 @@ fn main() -> Result<()> {
     }
     match Task::parse() {
         Task::Kernels(task) => kernels::run(task),
-        Task::Test { extended, arguments } => testing::run(extended, &arguments),
+        Task::Test { extended, lint: false, arguments } => testing::run(extended, &arguments, &[]),
+        Task::Test { extended, lint: true, arguments } => {
+            lint::run_with_tests(|variables| testing::run(extended, &arguments, variables))
+        }
         Task::Lint => lint::run(),
         Task::Bench(options) => {
             setup::for_benchmarking()?;

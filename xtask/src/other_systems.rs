@@ -14,7 +14,7 @@ const C_LIBRARIES: [&str; 2] = ["ring_core_0_17_14_", "zstd"];
 pub(crate) fn lint() -> Result<()> {
     for target in IF_INSTALLED.into_iter().filter(|target| has_standard_library(target)).chain([ALWAYS]) {
         let mut clippy = cargo();
-        // These reach all code that differs between systems. The remote crate has none, and its dependencies take long.
+        // These reach all code that differs between systems. The default features add none, and their dependencies take long.
         clippy.args([
             "clippy",
             "--locked",

@@ -12,10 +12,11 @@ const NEEDING_DEBIAN: &str = include_str!("../../tests/needs-debian.txt");
 const OLDEST_RUST: [(&str, &str, &str); 2] =
     [("kernelfan", "1.89", "analysis,baseline,index"), ("kernelfan-cli", "1.91", "remote")];
 
-pub(crate) fn run(is_extended: bool, arguments: &[String]) -> Result<()> {
+pub(crate) fn run(is_extended: bool, arguments: &[String], variables: &[(&str, &str)]) -> Result<()> {
     let system = if is_extended { setup::for_extended_testing()? } else { setup::for_testing()? };
     let mut test = cargo();
-    test.args(["test", "--workspace", "--locked", "--no-fail-fast", "--"]).envs(system.variables()?);
+    test.args(["test", "--workspace", "--all-features", "--locked", "--no-fail-fast", "--"]);
+    test.envs(system.variables()?).envs(variables.iter().copied());
     // Tests also wait, so one more than there are cores keeps those busy.
     let threads = std::thread::available_parallelism()?.get() + 1;
     test.env("RUST_TEST_THREADS", std::env::var("RUST_TEST_THREADS").unwrap_or(threads.to_string()));
