@@ -1,5 +1,6 @@
 //! The vendors' own headers are cacheable, so a source that includes them is compiled once.
 
+use crate::support::cases;
 use crate::toolchains::vendors::{BACKENDS, on_backend, storing};
 
 fn assert_compiled_once(backend: (&str, &str, &str), headers: &str) {
@@ -24,7 +25,7 @@ fn cuda_with_thrust_and_cub() {
 
 #[test]
 fn the_c_plus_plus_library() {
-    for (_, target, settings) in [BACKENDS[7], BACKENDS[8]] {
+    for (_, target, settings) in cases(&[1], [BACKENDS[7], BACKENDS[8]]) {
         assert_compiled_once(("k.cpp", target, settings), "algorithm cmath complex iostream vector omp.h");
     }
 }

@@ -17,7 +17,7 @@ fn init_makes_a_project_that_builds_and_overwrites_nothing() {
 
 #[test]
 fn doctor_proves_every_backend_and_names_what_is_missing() {
-    let mut project = Project::new(&[]);
+    let mut project = Project::new(&[]).with_real_headers();
     let checked = project.run(&["doctor", "--format", "json"]).exits(0).json();
     let backends = checked["routes"].as_array().unwrap();
     assert!(backends.len() == 12 && backends.iter().all(|backend| backend["works"] == true), "{checked:#}");

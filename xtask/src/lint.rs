@@ -1,5 +1,6 @@
 //! `cargo xtask lint`: formatters, linters and type checkers.
 
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -44,6 +45,8 @@ fn all_but_clippy_on_the_workspace() -> Result<()> {
         clippy()
             .args(["--manifest-path", "examples/Cargo.toml", "--", "-D", "warnings"])
             .env("CUDA_PATH", setup::tools("cuda")?)
+            // The tests of build scripts set this too. With another value they would compile the library again.
+            .env("RUSTC", Path::new(env!("CARGO")).with_file_name("rustc"))
             .envs(system.variables()?),
     )?;
     programs::run(cargo().args(["fmt", "--check", "--manifest-path", setup::CONDA_CREATE]))?;

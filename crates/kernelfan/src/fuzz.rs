@@ -42,7 +42,9 @@ fn build(folder: &Path, (name, source): (&str, &str), targets: &[&str], settings
         nvcc()
     );
     fs::write(folder.join("targets.toml"), text).unwrap();
-    Build::new(Manifest::load(folder.join("targets.toml")).unwrap()).no_cache(true).run().unwrap()
+    // The tests share what is known about the compilers.
+    let cache = std::env::current_exe().unwrap().with_file_name("fuzz-cache");
+    Build::new(Manifest::load(folder.join("targets.toml")).unwrap()).cache_dir(cache).run().unwrap()
 }
 
 fn outputs(source: (&str, &str), targets: &[&str], settings: &str) -> Vec<Vec<u8>> {

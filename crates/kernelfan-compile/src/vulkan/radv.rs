@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use kernelfan_engine::os::library_folders;
+use kernelfan_engine::os::{NULL_DEVICE, library_folders};
 use kernelfan_engine::path::{RealPath, spell};
 use kernelfan_engine::{Blob, Ending, Exit, Inputs, Job, KEY_VERSION, Key, Outcome, Placement, Role, Task};
 use kernelfan_inspect::Function;
@@ -91,7 +91,7 @@ impl Toolchains {
             family: family.into(),
             arch: arch.clone(),
             tools: tools.clone(),
-            built_in_shaders: folder.as_ref().map_or("/dev/null".into(), |folder| folder.join(family)),
+            built_in_shaders: folder.as_ref().map_or(NULL_DEVICE.into(), |folder| folder.join(family)),
         };
         let known = names.chain([&*processor]).map(named).find(|radv| self.version_of(radv).is_some());
         known.ok_or_else(|| match self.version_of(&named("vega10")) {
