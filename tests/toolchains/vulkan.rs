@@ -152,6 +152,8 @@ fn each_mistake_names_its_cause_and_a_crash_fails_one_unit() {
         .exits(1)
         .says("RADV")
         .says("1 succeeded, 1 failed");
+    project.write("targets.toml", "timeout = '1ms'");
+    project.run(&["analyze", "good.spv", "-t", "gfx906"]).exits(1).says("timed out").says("`specialize`");
 
     project.write("targets.toml", manifest("").replace("*.cl", "k.comp"));
     project.set_variable("KERNELFAN_RADV", "gone.so");

@@ -16,6 +16,8 @@ use crate::{Toolchain, Toolchains};
 const LIBRARY: &str = "libvulkan_radeon.so";
 const VARIABLE: &str = "KERNELFAN_RADV";
 const REPORT: &str = "report";
+const SLOW: &str =
+    "note: RADV is slow if a constant's default unrolls a long loop; `specialize` sets another value\n";
 const MOST_COMBINATIONS: usize = 4096;
 /// Mesa's names for each processor, without `gfx`. It has renamed some, and knows others by the processor's own name.
 const FAMILIES: &str = "600:tahiti 601:pitcairn 602:oland 700:kaveri 701:hawaii 703:kabini 704:bonaire 801:carrizo 802:tonga \
@@ -156,6 +158,7 @@ impl Radv {
             let log = match &outcome.ending {
                 Ending::Succeeded => String::new(),
                 Ending::NotRun(_) => said.flat_map(|line| [line, "\n"]).collect(),
+                Ending::TimedOut => SLOW.into(),
                 _ => said
                     .chain([&*format!("note: RADV was compiling the module for {}", self.arch.id)])
                     .flat_map(|line| [line, "\n"])

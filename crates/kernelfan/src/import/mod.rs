@@ -9,6 +9,7 @@ use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 use kernelfan_analysis::database::entries::{Database, ListedCompile, distinct_names};
 use kernelfan_analysis::database::staleness::{Staleness, modified};
@@ -97,7 +98,7 @@ impl Build {
     /// whose objects have been built. Each arch's code is a unit, which is selected and checked against the
     /// manifest's budgets like any other.
     pub fn inspect(&self, files: &[PathBuf]) -> Result<Report> {
-        let root = self.folders()?.root;
+        let (root, start) = (self.folders()?.root, Instant::now());
         let mut reader = Reader {
             root: root.clone(),
             pieces: Vec::new(),
@@ -177,7 +178,13 @@ impl Build {
             unreadable.into_iter().map(|(_, message)| format!("{message}; select others with -k"));
         let errors: Vec<_> = unreadable.chain(unbuilt).chain(unused).chain(unchecked.error).collect();
         let error = (!errors.is_empty()).then(|| errors.join("\n"));
-        Ok(Report { warnings, error, is_partial, ..Report::of_units(folders, units, Vec::new()) })
+        Ok(Report {
+            warnings,
+            error,
+            is_partial,
+            elapsed: start.elapsed(),
+            ..Report::of_units(folders, units, Vec::new())
+        })
     }
 }
 

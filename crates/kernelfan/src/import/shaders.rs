@@ -1,18 +1,15 @@
 //! Gives Vulkan's modules among the pieces their figures for the AMD targets that the call names.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use kernelfan_compile::graph::classify::problem_of;
 use kernelfan_compile::vulkan::combinations;
 use kernelfan_engine::{Blob, Need, Task};
 
 use super::Piece;
-use crate::plan::Selection;
+use crate::plan::{DEFAULT_TIMEOUT, Selection};
 use crate::{Build, Error, Problem, Result, Target, Vendor};
 
 const NEED: Need = Need { priority: 0, memory: 256 << 20 };
-const TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 impl Build {
     /// Each such module becomes one piece for each of those targets, and stays itself only if its own target is named too.
@@ -45,7 +42,8 @@ impl Build {
                 .filter(|module| asked.iter().any(|target| target.arch == module.identity.target.arch))
                 .cloned(),
         );
-        let task = Task::new(toolchains.engine.clone(), NEED, TIMEOUT, || ());
+        let timeout = self.manifest.settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
+        let task = Task::new(toolchains.engine.clone(), NEED, timeout, || ());
         pieces.extend(toolchains.engine.machine().wait(async move {
             let (task, constants) = (&task, &constants);
             let pairs = modules.iter().flat_map(|module| drivers.iter().map(move |driver| (module, driver)));

@@ -16,7 +16,7 @@ use super::kernels::PlannedKernel;
 use crate::manifest::{Override, Settings};
 use crate::{Cudart, Emit, Error, Kernel, Language, Manifest, Result, Target, Vendor};
 
-pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// All settings of a unit.
 #[derive(Debug)]
