@@ -6,7 +6,7 @@ use kernelfan_compile::vulkan::combinations;
 use kernelfan_engine::{Blob, Need, Task};
 
 use super::Piece;
-use crate::plan::{DEFAULT_TIMEOUT, Selection};
+use crate::plan::Selection;
 use crate::{Build, Error, Problem, Result, Target, Vendor};
 
 const NEED: Need = Need { priority: 0, memory: 256 << 20 };
@@ -42,8 +42,7 @@ impl Build {
                 .filter(|module| asked.iter().any(|target| target.arch == module.identity.target.arch))
                 .cloned(),
         );
-        let timeout = self.manifest.settings.timeout.unwrap_or(DEFAULT_TIMEOUT);
-        let task = Task::new(toolchains.engine.clone(), NEED, timeout, || ());
+        let task = Task::new(toolchains.engine.clone(), NEED, self.manifest.settings.timeout(), || ());
         pieces.extend(toolchains.engine.machine().wait(async move {
             let (task, constants) = (&task, &constants);
             let pairs = modules.iter().flat_map(|module| drivers.iter().map(move |driver| (module, driver)));

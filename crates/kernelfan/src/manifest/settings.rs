@@ -10,6 +10,7 @@ use super::value::Value;
 use crate::Result;
 
 const FILE_SIZE: &str = "file-size";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// One layer of settings, or several added up.
 #[derive(Clone, Debug, Default)]
@@ -65,6 +66,10 @@ impl Settings {
         "skip",
         "budget",
     ];
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
 
     /// Takes `value` if its key is a setting, and says whether it was.
     pub(super) fn read(&mut self, value: &Value) -> Result<bool> {

@@ -23,7 +23,7 @@ use kernelfan_model::{ListedBy, Located, from_root, resolved};
 pub(crate) use kernels::PlannedKernel;
 use kernels::{EntryFiles, check_distinct};
 use rustc_hash::{FxHashMap, FxHashSet};
-pub(crate) use settings::{DEFAULT_TIMEOUT, UnitSettings};
+pub(crate) use settings::UnitSettings;
 use settings::{SettingsResolver, kernel_selector};
 pub(crate) use sources::Sources;
 pub(crate) use steps::PlannedStep;

@@ -16,8 +16,6 @@ use super::kernels::PlannedKernel;
 use crate::manifest::{Override, Settings};
 use crate::{Cudart, Emit, Error, Kernel, Language, Manifest, Result, Target, Vendor};
 
-pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-
 /// All settings of a unit.
 #[derive(Debug)]
 pub(crate) struct UnitSettings {
@@ -188,6 +186,7 @@ impl<'a> SettingsResolver<'a> {
         }
         let asked = emit(&settings, kernel, language)?;
         let emit = if asked == Emit::Ptx { language.row().emits[0] } else { asked };
+        let timeout = settings.timeout();
         let options = CompileOptions {
             language,
             emit,
@@ -208,6 +207,7 @@ impl<'a> SettingsResolver<'a> {
             toolchain: settings.toolchain.map(|name| name.value),
         };
         Ok(UnitSettings {
+            timeout,
             options: self
                 .options
                 .entry(options)
@@ -216,7 +216,6 @@ impl<'a> SettingsResolver<'a> {
             defines: defines.into(),
             wants_ptx: asked == Emit::Ptx,
             cudart: settings.cudart,
-            timeout: settings.timeout.unwrap_or(DEFAULT_TIMEOUT),
             memory: settings.job_memory,
             is_optional: settings.optional.unwrap_or(false),
             may_be_dropped: settings.drop_failed.unwrap_or(false) && !kernel.variant.is_empty(),

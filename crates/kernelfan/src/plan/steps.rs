@@ -10,7 +10,6 @@ use kernelfan_model::{Located, from_root, is_glob};
 use rustc_hash::FxHashMap;
 
 use super::generated::{Generated, is_inside};
-use super::settings::DEFAULT_TIMEOUT;
 use super::sources::Sources;
 use crate::{Error, Generate, Manifest, Result};
 
@@ -106,7 +105,7 @@ pub(super) fn plan(manifest: &Manifest, root: &Path, sources: &mut Sources) -> R
             inputs,
             outputs: step.outputs.iter().map(|output| name_of(output, root)).collect(),
             env: step.env.clone(),
-            timeout: step.timeout.or(manifest.settings.timeout).unwrap_or(DEFAULT_TIMEOUT),
+            timeout: step.timeout.unwrap_or(manifest.settings.timeout()),
         }));
     }
     check_acyclic(&steps, &manifest.steps)?;
