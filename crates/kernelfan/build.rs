@@ -5,15 +5,17 @@ use std::path::Path;
 use std::{fs, io};
 
 /// In a published crate only the first exists. There the version tells the code apart.
-const FOLDERS: [&str; 8] = [
+const FOLDERS: [&str; 10] = [
     "src",
     "../kernelfan-analysis/src",
     "../kernelfan-compile/src",
     "../kernelfan-engine/src",
+    "../kernelfan-gpu/src",
     "../kernelfan-inspect/src",
     "../kernelfan-launcher/src",
     "../kernelfan-model/src",
     "../kernelfan-model/catalog",
+    "../kernelfan-reach/src",
 ];
 
 fn main() -> io::Result<()> {

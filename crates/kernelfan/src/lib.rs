@@ -69,5 +69,6 @@ pub mod internal {
 }
 
 /// This differs between any two versions of the library's code, released or not. It is in the keys of what depends on
-/// that code, and not only on a compiler: the answers of probes, the out-dir's snapshot and the launcher's notes.
+/// that code, and not only on a compiler: the answers of probes, the looser keys of steps, the out-dir's snapshot and
+/// the launcher's notes.
 const CODE_DIGEST: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("KERNELFAN_SOURCE_HASH"));

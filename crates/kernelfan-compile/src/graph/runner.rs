@@ -133,7 +133,8 @@ impl Runner<'_> {
         let mut loose = None;
         if step.stored == Stored::ByHostCode {
             let job = job.clone();
-            loose = self.task.compute(move |_| views::host_code_key(job)).await;
+            let code = self.task.compute(move |_| views::host_code_key(job)).await;
+            loose = code.map(|code| self.task.key_of_this_version("host code").part(code).finish());
         }
         let may_store = |outcome: &Outcome| match step.stored {
             Stored::ByHostCode
@@ -144,7 +145,10 @@ impl Runner<'_> {
             Stored::ByHostCode | Stored::IfSilent => outcome.is_silent(),
             _ => true,
         };
-        let key = step.salted(loose.unwrap_or(self.task.key_of(&job).await));
+        let key = step.salted(match loose {
+            Some(key) => key,
+            None => self.task.key_of(&job).await,
+        });
         let produce = Box::pin(async {
             if let Some(shortcut) = &self.shortcut
                 && let Some(outcome) =

@@ -101,7 +101,8 @@ pub(super) async fn run<'a>(
     let source = bare.given.remove(position.expect("a step with views reads preprocessed text")).1;
     let (bytes, toolkit) = (source.clone(), views.toolkit.clone());
     let text = runner.task.compute(move |_| Text::parse(bytes.bytes(), &toolkit)).await;
-    let bases = [without_paths(&bare), bare].map(|job| step.salted(job.key().finish()));
+    let bases = [without_paths(&bare), bare]
+        .map(|job| runner.task.key_of_this_version("view").part(step.salted(job.key().finish())).finish());
     let lead = views.lowering.as_ref().and_then(|lowering| graph.get(lowering.lead?));
     Viewer { runner, views, job, exact, source, text, bases, lead }.look_up_or_run().await
 }
@@ -161,7 +162,7 @@ impl<'a> Viewer<'a> {
     /// A view's key without the source's path, and with it.
     fn keys(&self, view: Key) -> [Digest; 2] {
         let view = view.finish();
-        self.bases.map(|base| Key::new("view 1").part(base).part(view).finish())
+        self.bases.map(|base| Key::new("view").part(base).part(view).finish())
     }
 
     fn check(&self) -> Option<&Step> {

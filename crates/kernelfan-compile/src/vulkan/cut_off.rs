@@ -36,6 +36,7 @@ pub async fn unless_unreached(
         .unwrap_or_else(|| source.rsplit('.').next().unwrap_or_default().into());
     let (own, is_compute) =
         (command.clone(), plan.request.options.language == Language::Glsl && stage.starts_with("comp"));
+    let key = task.key_of_this_version("shader").part(key).finish();
     let Some((shader, inputs, key)) =
         task.compute(move |files| read(&source, &own, is_compute, key, files)).await
     else {
@@ -95,7 +96,7 @@ fn read(
     let shader = Shader::read(source, &text, &values(command, "-D"), is_compute, &mut include)?;
     // A depfile lists the files that were read.
     let read = inputs.iter().filter(|input| input.file_digest().is_some()).map(|input| &*input.path);
-    let key = Key::new("reached shader 1").part(key).list(read).list(shader.reached()).finish();
+    let key = Key::new("reached").part(key).list(read).list(shader.reached()).finish();
     Some((shader, Inputs::new(inputs), key))
 }
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use kernelfan_engine::os::{NULL_DEVICE, library_folders};
 use kernelfan_engine::path::{RealPath, spell};
-use kernelfan_engine::{Blob, Ending, Exit, Inputs, Job, KEY_VERSION, Key, Outcome, Placement, Role, Task};
+use kernelfan_engine::{Blob, Ending, Exit, Inputs, Job, Key, Outcome, Placement, Role, Task};
 use kernelfan_inspect::Function;
 use kernelfan_model::{Arch, Cause, Problem};
 
@@ -146,7 +146,7 @@ impl Radv {
         let job = Job { given, ..self.job(&[&names.map(in_scratch)[..], constants].concat(), false) };
         // The job's own key has this program's path, which differs for each build script.
         let key =
-            Key::new("radv 1").part(KEY_VERSION).part(self.tools.digest()).part(&self.family).list(constants);
+            task.key_of_this_version("radv").part(self.tools.digest()).part(&self.family).list(constants);
         let key = key.list(modules.map(Blob::digest)).finish();
         let run = async {
             let outcome = task.run(&job).await;

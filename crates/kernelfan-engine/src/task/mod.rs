@@ -92,6 +92,12 @@ impl Task {
         self.rechecks
     }
 
+    /// Starts a key whose worth depends on kernelfan's own code, such as one that leaves out what an edit cannot reach.
+    /// No other version matches it, so a corrected rule never meets what a wrong one stored.
+    pub fn key_of_this_version(&self, name: &str) -> Key {
+        Key::new(name).part(self.engine.machine.code_digest)
+    }
+
     /// The build's view of the file system.
     pub fn files(&self) -> &Files {
         &self.engine.files

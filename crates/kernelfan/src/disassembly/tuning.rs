@@ -54,7 +54,7 @@ impl Disassembler {
 
     /// The instruction mix of each of the unit's functions, by its symbol, for AMD and NVIDIA. It is kept in the cache.
     pub fn instruction_mixes(&self, unit: &Unit) -> Result<BTreeMap<String, InstructionMix>> {
-        let key = Key::new("instruction mix 1").part(Digest::of(&unit.device_code()?));
+        let key = Key::new("instruction mix").part(Digest::of(&unit.device_code()?));
         // A shader's code is the same for every GPU, driver and constant.
         let shaders = unit
             .functions()
