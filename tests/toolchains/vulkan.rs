@@ -126,6 +126,26 @@ fn one_module_gets_figures_for_each_gpu_and_constant_and_gates_hold() {
 }
 
 #[test]
+fn a_byte_order_mark_in_a_source_or_header_changes_no_byte() {
+    let glsl = "#version 450\n#extension GL_GOOGLE_include_directive : require\n#include \"../../v.glsl\"\n\
+        layout(binding = 0) buffer V { int p; };\nvoid main() {\n#ifdef ON\np = 1;\n#endif\n}\n";
+    let hlsl = "[numthreads(1, 1, 1)] void main() {}\n";
+    let files = [("s/a.comp", glsl), ("s/b.comp", glsl), ("c.hlsl", hlsl), ("../v.glsl", "#define ON\n")];
+    let project =
+        with_kernels("targets = 'vulkan1.2'\n[[override]]\nkernels = 'b'\ntoolchain = 'glslang'", &files);
+    let unmarked = project.clean_outputs();
+    for (name, text) in files.iter().rev() {
+        project.write(name, format!("\u{feff}{}", text.replace('\n', "\r\n")));
+        project.built();
+        assert!(project.outputs() == unmarked, "{name}");
+    }
+    project.built().compiles(0);
+    project.assert_rebuilds("a.comp", || project.edit("s/a.comp", "p = 1", "p = 2"));
+    project.edit("s/a.comp", "p = 2", "p = tpyo");
+    project.build(&[]).exits(1).says("s/a.comp:7: error: 'tpyo'").says_times("unexpected token", 0);
+}
+
+#[test]
 fn each_mistake_names_its_cause_and_a_crash_fails_one_unit() {
     let mut project = Project::new(&[("k.comp", HEAVY), ("old.comp", "#version 120\nvoid main() {}\n")]);
     for (arguments, words) in [
@@ -139,6 +159,9 @@ fn each_mistake_names_its_cause_and_a_crash_fails_one_unit() {
     ] {
         project.build(&Vec::from_iter(arguments.split(' '))).exits(1).says(words);
     }
+    project.write("none.comp", "void main() {}\n");
+    let run = project.build(&["none.comp", "-t", "vulkan1.2"]).exits(1).says("start it with `#version 450`");
+    run.says("none.comp: error: #version: ").says_times("vec2", 0);
     project.build(&["k.comp", "-t", "vulkan1.2"]).exits(0);
     let mut module = project.outputs().remove("vulkan1.2/k.spv").unwrap();
     project.write("good.spv", &module);

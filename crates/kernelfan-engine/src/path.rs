@@ -185,6 +185,11 @@ pub fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.split(std::path::is_separator).filter(|step| !matches!(*step, "" | "."))
 }
 
+/// A working folder inside a scratch folder. It is nested so deeply that none of the relative `paths` leads outside.
+pub fn folder_holding<'a>(paths: impl Iterator<Item = &'a String>) -> String {
+    "project/".repeat(paths.map(|path| steps(path).filter(|step| *step == "..").count()).max().unwrap_or(0))
+}
+
 /// `name` as seen from `folder`, without `.` components and doubled slashes. `..` stays, since what it means depends on
 /// links. With an empty `name`, the result is the prefix of all paths in `folder`.
 pub fn join(folder: &str, name: &str) -> String {

@@ -173,7 +173,7 @@ impl Runner<'_> {
         }
     }
 
-    pub(super) fn job(&self, step: &Step, given: Vec<(String, Blob)>) -> Job {
+    pub(crate) fn job(&self, step: &Step, given: Vec<(String, Blob)>) -> Job {
         let common = self.common.clone();
         Job {
             role: step.role,

@@ -217,6 +217,12 @@ fn dxc(options: &CompileOptions, version: &str) -> Vec<Word> {
     ]
 }
 
+/// For a compute shader that lacks a `#version`, glslc first prints thousands of its own declarations.
+pub(super) fn without_built_ins(log: &str) -> String {
+    let has_built_ins = log.contains("Unable to parse built-ins");
+    log.split_inclusive('\n').filter(|line| !has_built_ins || line.contains(": error: ")).collect()
+}
+
 fn diagnose(log: &str) -> Option<Problem> {
     let (message, hint) = match log {
         _ if log.contains(":1: error: '#' : preprocessor directive cannot be preceded") => (

@@ -7,6 +7,7 @@ use kernelfan_engine::{Blob, Digest, Files, Input, Inputs, Key, Outcome, PathSta
 use kernelfan_model::Language;
 use kernelfan_reach::Shader;
 
+use super::byte_order_mark::MARK;
 use super::compilers::values;
 use crate::Compile;
 use crate::graph::{Step, StepFile, Stored, in_scratch};
@@ -80,7 +81,9 @@ fn read(
         let is_current = text.as_ref().map_or(PathState::Absent, |text| PathState::Content(Digest::of(text)))
             == input.state;
         inputs.push(input);
-        is_current.then(|| text.map(|text| String::from_utf8_lossy(&text).into_owned()))
+        // Whether a mark is an error depends on the caller.
+        let has_mark = text.as_ref().is_some_and(|text| text.starts_with(MARK.as_bytes()));
+        (is_current && !has_mark).then(|| text.map(|text| String::from_utf8_lossy(&text).into_owned()))
     };
     let text = text_of(&join("", source))??;
     let mut include = |includer: &str, name: &str, is_quoted: bool| {

@@ -1,5 +1,6 @@
 //! GLSL and HLSL to SPIR-V for Vulkan. For an AMD target the output is the same module, and RADV gives its figures.
 
+mod byte_order_mark;
 mod compilers;
 mod cut_off;
 mod radv;
@@ -73,7 +74,9 @@ pub(crate) fn found(toolchains: &Toolchains) -> impl Iterator<Item = Toolchain> 
 
 pub(crate) async fn run(compile: &Compile, figures: Option<&Figures>, task: &Task) -> Compiled {
     let Some(Figures { module, unoptimized, radv }) = figures else {
-        return unless_unreached(compile, compile.key(), task, compile.run_plain(task)).await.into();
+        let produce = Box::pin(byte_order_mark::run_plain(compile, task));
+        let outcome = unless_unreached(compile, compile.key(), task, produce).await;
+        return Outcome { log: compilers::without_built_ins(&outcome.log), ..outcome }.into();
     };
     let result_of = async |plan: &CompilePlan| {
         Box::pin(Arc::new(compile.with_plan(plan.clone())).result(task)).await.outcome

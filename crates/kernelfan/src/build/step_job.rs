@@ -5,7 +5,6 @@
 //! such as an interpreter's packages, is traced.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
 
 use kernelfan_compile::Toolchains;
 use kernelfan_engine::{
@@ -127,10 +126,7 @@ impl ReadyStep {
 
     /// Reads the inputs, and updates the step's facts to match what was read.
     pub(super) fn job(&mut self, step: &PlannedStep, state: &BuildState) -> Result<Job, Problem> {
-        // The working folder is nested deeply enough that inputs above the project are still inside the private folder.
-        let ups =
-            |name: &String| Path::new(name).components().filter(|step| *step == Component::ParentDir).count();
-        let folder = "project/".repeat(step.inputs.iter().map(ups).max().unwrap_or(0));
+        let folder = path::folder_holding(step.inputs.iter());
         let mut given = Vec::new();
         for (name, digest) in self.facts.inputs.iter_mut().filter(|(name, _)| !path::is_absolute(name)) {
             let bytes = std::fs::read(state.folders.root.join(state.generated.place(name)));
