@@ -47,7 +47,8 @@ const NVCC: Compiler = Compiler {
         "-lineinfo",
         "-g",
         "-Xcompiler @debug.rsp",
-        "-Xcompiler -Wall,-fsanitize=undefined",
+        // Other checks would also name nvcc's temporary files, which differ in each run.
+        "-Xcompiler -Wall,-fsanitize=signed-integer-overflow",
         "-Xcicc -generate-line-info",
         "-Werror all-warnings",
         "-MP",

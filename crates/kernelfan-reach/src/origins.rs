@@ -6,6 +6,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::lexer::{Kind, Lexer, Name, Token, name_of};
 
+/// These can stand where a template's name does. As templates, they would make nearly every declaration a root.
+const KEYWORDS: &str = "bool char short int long signed unsigned float double void auto const volatile class struct \
+    typename operator decltype sizeof alignof noexcept throw requires true false __attribute__";
+
 /// Where a token came from, without its line and its path.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Origin {
@@ -41,8 +45,10 @@ struct SystemRun {
     bytes: Vec<u8>,
     open_brackets: isize,
     follows_namespace: bool,
-    /// Set from the start of a global template up to its name, and then holds the last word.
-    in_template: Option<Name>,
+    /// Set from the start of a global template up to its body.
+    is_in_template_head: bool,
+    /// The token before, if it is a word of such a head and outside of brackets.
+    last_word: Option<Name>,
     end: usize,
 }
 
@@ -83,6 +89,9 @@ impl<'a> Tokens<'a> {
         }
         tokens.end_run(&mut run);
         tokens.pair_brackets();
+        for keyword in KEYWORDS.split_whitespace() {
+            tokens.system_templates.remove(&name_of(keyword.as_bytes()));
+        }
         tokens
     }
 
@@ -95,15 +104,13 @@ impl<'a> Tokens<'a> {
             token.write(&mut self.libraries);
         }
         if run.open_brackets == 0 {
-            match (token.text, run.in_template) {
-                (b"template", _) => run.in_template = Some(0),
-                (b"(", Some(name)) if name != const { name_of(b"__attribute__") } => {
-                    self.system_templates.extend(run.in_template.take());
-                }
-                (b"{" | b";", _) => run.in_template = None,
-                (_, Some(last)) => run.in_template = Some(token.name().unwrap_or(last)),
-                _ => {}
+            // A template's name is among the words of its head that one of these follows.
+            if run.is_in_template_head && matches!(token.text, b"(" | b"{" | b";" | b":" | b"=") {
+                self.system_templates.extend(run.last_word);
             }
+            run.is_in_template_head =
+                token.text == b"template" || run.is_in_template_head && !matches!(token.text, b"{" | b";");
+            run.last_word = token.name().filter(|_| run.is_in_template_head);
         }
         run.end = token.end;
         match (token.kind, token.text[0]) {

@@ -1,6 +1,8 @@
 use super::*;
 
-const SYSTEM: &str = "namespace std { template <class T> void order(T &t) { swap(t, t); } } template <class T> void allocate(T);";
+const SYSTEM: &str = "namespace std { template <class T> void order(T &t) { swap(t, t); } } template <class T> void allocate(T);
+    template <> void allocate<int>(int); template <class T, int = sizeof(T)> struct pool { };
+    template <class T> decltype(T()) make();";
 const HEADER: &str =
     "struct known; typedef int count; int counted(count a, int b); static int helper() { return 1; }
     template <class T> DEVICE T used(T t) { return t; }
@@ -76,6 +78,8 @@ fn whatever_can_act_without_being_named_is_reached() {
         "struct holder { static inline void (*member)() = start(); };",
         "using instantiates = std::type;",
         "inline void instantiates(float *p) { allocate(p); }",
+        "inline void instantiates() { pool<char> p; }",
+        "inline void instantiates() { make<char>(); }",
         "inline int defined_later();",
         "using namespace std;",
         "#pragma pack(1)",
