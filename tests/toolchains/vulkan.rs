@@ -146,6 +146,18 @@ fn a_byte_order_mark_in_a_source_or_header_changes_no_byte() {
 }
 
 #[test]
+fn hlsl_without_its_entry_point_fails_and_another_can_be_named() {
+    let source = "RWStructuredBuffer<float> v;\n[numthreads(1, 1, 1)] void CSMain() { v[0] = 1; }\n";
+    let build = |flags| {
+        with_kernels(&format!("targets = 'gfx900'\nflags = {flags}"), &[("k.hlsl", source)]).build(&[])
+    };
+    for flags in ["[]", "['-w']"] {
+        build(flags).exits(1).says("k.hlsl: error: ").says("-fentry-point=CSMain");
+    }
+    assert_eq!(build("['-fentry-point=CSMain']").exits(0).units()[0]["functions"][0]["name"], "CSMain");
+}
+
+#[test]
 fn each_mistake_names_its_cause_and_a_crash_fails_one_unit() {
     let mut project = Project::new(&[("k.comp", HEAVY), ("old.comp", "#version 120\nvoid main() {}\n")]);
     for (arguments, words) in [

@@ -15,7 +15,7 @@ use crate::exit::ExitStatus;
 use crate::render::terminal::say;
 
 /// The folders in which sources are looked for, as glob prefixes.
-const FOLDERS: [&str; 3] = ["", "kernels/", "src/"];
+const FOLDERS: [&str; 4] = ["", "kernels/", "shaders/", "src/"];
 
 pub(crate) fn run(
     options: &GlobalOptions,

@@ -4,6 +4,7 @@ use kernelfan_engine::path::{file_name, parent};
 use kernelfan_engine::{Key, SearchPath};
 use kernelfan_model::{Cause, Language, Problem, ToolKind};
 
+use super::messages::diagnose;
 use crate::argv::words::Word;
 use crate::graph::Tracking;
 use crate::{CompileOptions, CompilePlan, PlanRequest, Split, Stage, Toolchain, Toolchains, words};
@@ -57,17 +58,24 @@ pub(super) fn plan(
     }
     let include = options.include.iter().map(|folder| format!("-I{folder}"));
     let output = if kind == ToolKind::Dxc { "-Fo" } else { "-o" };
+    // Only a warning tells that an entry point is missing, so `-w` is applied to the log instead.
+    let is_quiet =
+        kind == ToolKind::Glslc && options.language == Language::Hlsl && options.flags.contains(&"-w".into());
+    let flags = options.flags.iter().filter(|flag| !(is_quiet && matches!(flag.as_str(), "-w" | "-Werror")));
     let command = words![
         &path,
         ..own,
         ..include,
         Word::Defines(|define| format!("-D{define}")),
-        ..&options.flags,
+        ..flags,
         Word::Source,
         output,
         Word::Output
     ];
     let mut plan = plan_of(toolchains, request, toolchain, command)?;
+    if is_quiet {
+        plan.noise = &[": warning: ", " generated."];
+    }
     // One that is older than the compiler would refuse its newer instructions.
     let validator = toolchains
         .which(&format!("{}/spirv-val", parent(&path)))
@@ -215,24 +223,4 @@ fn dxc(options: &CompileOptions, version: &str) -> Vec<Word> {
         ..options.debug.then_some("-Zi"),
         ..options.std.iter().flat_map(|std| ["-HV", std])
     ]
-}
-
-/// For a compute shader that lacks a `#version`, glslc first prints thousands of its own declarations.
-pub(super) fn without_built_ins(log: &str) -> String {
-    let has_built_ins = log.contains("Unable to parse built-ins");
-    log.split_inclusive('\n').filter(|line| !has_built_ins || line.contains(": error: ")).collect()
-}
-
-fn diagnose(log: &str) -> Option<Problem> {
-    let (message, hint) = match log {
-        _ if log.contains(":1: error: '#' : preprocessor directive cannot be preceded") => (
-            "something invisible comes before the shader's `#version`",
-            "save the file as UTF-8 without a byte-order mark",
-        ),
-        _ if log.contains("#version: ") || log.contains("version not supported") => {
-            ("the shader's `#version` is missing, or is none for Vulkan", "start it with `#version 450`")
-        }
-        _ => return None,
-    };
-    Some(Problem::new(Cause::Other, message).with_hint(hint))
 }

@@ -3,6 +3,7 @@
 mod byte_order_mark;
 mod compilers;
 mod cut_off;
+mod messages;
 mod radv;
 
 use std::sync::Arc;
@@ -75,8 +76,7 @@ pub(crate) fn found(toolchains: &Toolchains) -> impl Iterator<Item = Toolchain> 
 pub(crate) async fn run(compile: &Compile, figures: Option<&Figures>, task: &Task) -> Compiled {
     let Some(Figures { module, unoptimized, radv }) = figures else {
         let produce = Box::pin(byte_order_mark::run_plain(compile, task));
-        let outcome = unless_unreached(compile, compile.key(), task, produce).await;
-        return Outcome { log: compilers::without_built_ins(&outcome.log), ..outcome }.into();
+        return messages::corrected(unless_unreached(compile, compile.key(), task, produce).await).into();
     };
     let result_of = async |plan: &CompilePlan| {
         Box::pin(Arc::new(compile.with_plan(plan.clone())).result(task)).await.outcome
