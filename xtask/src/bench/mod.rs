@@ -92,8 +92,9 @@ pub(crate) fn run(options: Options) -> Result<()> {
             corpus.cold()?;
             options.full.then(|| compiling::Corpus::new(&bench, 22, "")?.cold()).transpose()?;
         }
-        wants(Workload::Remote).then(|| remote::run(&bench, &corpus.project)).transpose()?;
         wants(Workload::Edits).then(|| corpus.comment().and_then(|()| corpus.one_arch())).transpose()?;
+        // This comes last, since it leaves a cache without the steps that an edit reuses.
+        wants(Workload::Remote).then(|| remote::run(&bench, &corpus.project)).transpose()?;
     }
     if wants(Workload::Flags) {
         for flags in ["-cl-fast-relaxed-math", "-include kernels/common.h"] {
