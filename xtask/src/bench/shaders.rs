@@ -40,8 +40,13 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
             let times = [build("first", &project.path("glslc"))?, build("plain", &programs.join("glslc"))?];
             output(project.program("diff").args(["-r", "first/spv", "plain/spv"])).map(|_| times)
         };
-        let (cold, second) = (race()?, build("second", &project.path("glslc"))?);
-        output(project.program("diff").args(["-r", "second/spv", "plain/spv"]))?;
+        let cold = race()?;
+        // This build is too short for one time to be trusted.
+        let [second] = medians(5, |round| {
+            let time = build(&format!("second{round}"), &project.path("glslc"))?;
+            output(project.program("diff").args(["-r", &format!("second{round}/spv"), "plain/spv"]))?;
+            Ok([time])
+        })?;
         let (path, added) = (project.path("source/types.glsl"), "float added(float x) { return 3.0 * x; }\n");
         let text = fs::read_to_string(&path)?;
         ensure!(text.contains(ANCHOR), "types.glsl lacks `{ANCHOR}`");

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use crate::programs::output;
 
@@ -14,6 +14,7 @@ const OF_HIP: [&str; 2] = [".hip_fatbin", "__CLANG_OFFLOAD_BUNDLE__hip"];
 const MACHINE_CODE: [&str; 4] = [".text", ".rodata", ".nv.constant", ".nv.global.init"];
 /// A HIP bundle aligns its code objects to this.
 const BUNDLE_ALIGNMENT: usize = 4096;
+const ENTRY_OFFSET: std::ops::Range<usize> = 16..24;
 
 /// Even two plain builds of some CUDA sources differ, in the names of static functions and in their PTX. And ccache
 /// changes clang's command, a hash of which names a symbol. So where the bytes differ, the machine code is compared.
@@ -38,8 +39,23 @@ fn sections(file: &[u8], starts: &[&str]) -> Result<Vec<Vec<u8>>> {
 
 fn of_hip(bundle: &[u8]) -> Result<Vec<Vec<u8>>> {
     let rests = (0..bundle.len()).step_by(BUNDLE_ALIGNMENT).map(|start| &bundle[start..]);
-    let code = rests.filter(|rest| rest.starts_with(b"\x7fELF")).map(|rest| sections(rest, &MACHINE_CODE));
+    let code = rests.filter(|rest| rest.starts_with(b"\x7fELF"));
+    let code = code.map(|rest| sections(&without_entry_offsets(rest)?, &MACHINE_CODE));
     Ok(code.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// A kernel's descriptor has the distance to its code, which the length of a symbol's name can change.
+fn without_entry_offsets(code_object: &[u8]) -> Result<Vec<u8>> {
+    let (file, mut bytes) = (object::File::parse(code_object)?, code_object.to_vec());
+    for descriptor in
+        file.dynamic_symbols().filter(|symbol| symbol.name().is_ok_and(|name| name.ends_with(".kd")))
+    {
+        let section =
+            file.section_by_index(descriptor.section_index().context("a descriptor is undefined")?)?;
+        let start = section.file_range().unwrap_or_default().0 + descriptor.address() - section.address();
+        bytes[start as usize..][ENTRY_OFFSET].fill(0);
+    }
+    Ok(bytes)
 }
 
 /// The code and data of each cubin, and of the one that each PTX gives.
