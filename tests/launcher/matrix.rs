@@ -133,6 +133,10 @@ fn run_matrix(compiler: &Compiler, seeds: std::ops::Range<u64>) {
     for seed in seeds {
         let mut random = fastrand::Rng::with_seed(seed);
         let flags = random.choose_multiple(compiler.flags.iter().copied(), 2).join(" ");
+        // nvcc itself refuses to be asked twice for line tables.
+        if flags.contains("-lineinfo") && flags.contains("-generate-line-info") {
+            continue;
+        }
         let variable = random.choice(compiler.variables).unwrap();
         let mut edits = EDITS;
         random.shuffle(&mut edits);
